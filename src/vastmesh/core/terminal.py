@@ -1,20 +1,29 @@
 """Showing things on a terminal. Users' text is never markup or an escape sequence there."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from vastmesh.core.progress import Progress
+from vastmesh.core.progress import Progress, no_progress
 
 
 def printable(text: object) -> str:
     """Return `text` on one line, with control characters spelled out."""
-    line = " ".join(str(text).splitlines())
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+    return escaped(" ".join(str(text).splitlines()))
+
+
+def escaped(text: str) -> str:
+    """Return `text` with control characters spelled out, line ends among them."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """Yield a callback that draws a bar on stderr, if that is a terminal."""
+    if not (sys.stderr and sys.stderr.isatty()):  # Spare a script the time to import rich.
+        yield no_progress
+        return
+
     from rich import progress
     from rich.console import Console
 
@@ -28,7 +37,6 @@ def progress_bar() -> Iterator[Progress]:
         refresh_per_second=4,
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
     )
     task = bar.add_task("", visible=False)
     current_stage = None

@@ -1,6 +1,6 @@
 """The most that a file may hold. docs/formats.md states these."""
 
-MAX_TRIANGLES = 2**31 - 1  # `frame.face` is a signed 32-bit integer
+MAX_TRIANGLES = 2**31 - 1
 MAX_VERTICES = 2**32 - 2
 MAX_POLYGON_CORNERS = 2**16 - 1
 MAX_MATERIALS = 2**20

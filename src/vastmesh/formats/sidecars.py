@@ -53,8 +53,8 @@ class Sidecars:
                 return path
         if is_outside:
             raise FileError(
-                f"{quoted(name)} is outside the model's folder; name its folder in `folders` "
-                "to allow it"
+                f"{quoted(name)} is outside the model's folder; to allow it, name its folder in "
+                "`folders`, or after `vastmesh bake --folder`"
             )
         raise FileError(f"{quoted(name)} is missing")
 

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from vastmesh.core.errors import FileError, VastmeshWarning
 from vastmesh.core.progress import Progress
+from vastmesh.core.terminal import escaped
 from vastmesh.formats.spill import Column
 
 Place = Callable[[int], str]
@@ -65,9 +66,8 @@ class Source:
             warnings.warn(self._message(cause, place), VastmeshWarning, stacklevel=2)
 
     def _message(self, cause: str, place: str) -> str:
-        message = f"{self.path}{', ' if place else ''}{place}: {cause}"
         # A name from the file must not start a new line or steer a terminal.
-        return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
+        return escaped(f"{self.path}{', ' if place else ''}{place}: {cause}")
 
 
 def as_text(name: bytes) -> str:
