@@ -146,6 +146,29 @@ def test_axis_normals_are_exact_and_a_missing_one_points_up(tmp_path):
     assert sorted(mesh.normals.tolist()) == sorted([*normals[:6].tolist(), *[[0, 0, 1]] * 3])
 
 
+@pytest.mark.parametrize("limit", [2**7, 2**15 - 2**7, 2**15, 2**31 - 300])
+def test_steps_on_either_side_of_an_escape_come_back(tmp_path, limit):
+    steps = [sign * (limit + more) for more in (-2, -1, 0, 1, 2) for sign in (1, -1)]
+    places = np.cumsum([-(limit // 2), *steps])
+    clusters = [
+        {
+            "positions": np.roll([[place, 0, 0]], axis),
+            "normals": np.array([[0, 0, 1.0]]),
+            "triangles": np.zeros((1, 3), int),
+            "materials": np.zeros(1),
+            "faces": np.array([len(places) * axis + i]),
+            "refined_by": SOURCE,
+        }
+        for axis in range(3)
+        for i, place in enumerate(places)
+    ]
+    for i, cluster in enumerate(clusters):  # Equal points would be stored once, with no step.
+        cluster["positions"][0, (i // len(places) + 1) % 3] = i
+    found = read_triangles(write(tmp_path / "a.vmesh", [batch_of([root_of(clusters)])]))
+    for cluster in clusters:
+        assert_same(cluster, found)
+
+
 def test_eight_of_the_largest_clusters_fit_a_page(tmp_path):
     cluster = plain_cluster(triangles=np.arange(384).reshape(-1, 3) % 256)
     asset = write(tmp_path / "a.vmesh", [batch_of([root_of([cluster] * 8)])], materials=MATERIALS)

@@ -1,6 +1,7 @@
 """Files decoded by following docs/vmesh-format.md, with none of the package's code."""
 
 import hashlib
+import io
 import struct
 from itertools import accumulate, islice
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zstandard
-from support.hierarchies import write_sheet
+from support.hierarchies import batch_of, quadtree_groups, write, write_sheet
 
 from vastmesh.asset import open_asset
 from vastmesh.bake import bake
@@ -38,14 +39,22 @@ def plane(u_sum, v_sum):
 
 
 def narrow_vertices(content, low):
-    head = struct.unpack_from("<10H5I", content)
-    p, d, v, k = head[3:7]
-    streams = np.frombuffer(content, np.int8, offset=40 + head[10] + head[11] + head[2])
-    novelty = np.unpackbits(streams[: (d + v + 7) // 8].view(np.uint8))
-    digits = streams[(d + v + 7) // 8 :][: k * (2 * p + 2 * d + v)].reshape(k, -1)
-    numbers = iter((256 ** np.arange(k) @ digits).tolist())
-    a, b, c, us, vs, backs, repeats = (
-        iter(list(islice(numbers, count))) for count in (p, p, p, d, d, d - p, v - d)
+    head = struct.unpack_from("<11H5I", content)
+    p, d, v, long_count, huge_count = head[3:8]
+    stream = io.BytesIO(content[42 + head[11] + head[12] + head[2] :])
+    novelty = np.unpackbits(np.frombuffer(stream.read((d + v + 7) // 8), np.uint8))
+    shorts, lows, highs = (
+        struct.unpack(f"{n}b", stream.read(n)) for n in (2 * d + v, long_count, long_count)
+    )
+    huges = iter(struct.unpack(f"<{huge_count}q", stream.read(8 * huge_count)))
+    longs = (
+        next(huges) if (low, high) == (0, -128) else low + 256 * high
+        for low, high in zip(lows, highs, strict=True)
+    )
+    a, b = (iter(list(islice(longs, p))) for _ in range(2))
+    numbers = (next(longs) if short == -128 else short for short in shorts)
+    c, us, vs, backs, repeats = (
+        iter(list(islice(numbers, count))) for count in (p, d, d, d - p, v - d)
     )
     points, distinct, last = [], [], (0, 0)
     for is_new, normal in zip(
@@ -62,8 +71,17 @@ def narrow_vertices(content, low):
     return [next(fresh) if is_new else distinct[next(referred)] for is_new in novelty[d : d + v]]
 
 
+def write_far_apart(path):
+    """Two sheets in one page, with a step between them that no two bytes hold."""
+    near, far = (quadtree_groups(1)[0] for _ in range(2))
+    for cluster in far["clusters"]:
+        cluster["positions"] += [10**6, -(10**7), 40_000]
+    write(path, [batch_of([near, far | {"key": 1}])])
+
+
 @pytest.mark.parametrize(
-    "make", [write_sheet, lambda path: bake(bumpy_sphere(60), path, precision=0.001)]
+    "make",
+    [write_sheet, write_far_apart, lambda path: bake(bumpy_sphere(60), path, precision=0.001)],
 )
 def test_the_documentation_decodes_a_file(tmp_path, make):
     make(tmp_path / "a.vmesh")

@@ -1,5 +1,6 @@
 """The order of groups, their pages, and the bytes of the file."""
 
+import dataclasses
 import multiprocessing
 import pickle
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -43,6 +44,11 @@ def test_a_root_at_a_fine_level_is_pinned_too(tmp_path):
     assert asset.extract(max_error=np.inf).triangle_count == 2 * 512
 
 
+def spilled(encoded, path):
+    encoded.words.tofile(path)
+    return dataclasses.replace(encoded, words=path)
+
+
 def test_bytes_depend_on_neither_batching_nor_workers(tmp_path):
     groups = quadtree_groups(5, attributes=True)
     image = np.random.default_rng(0).integers(0, 256, (200, 300, 3), np.uint8)
@@ -51,7 +57,7 @@ def test_bytes_depend_on_neither_batching_nor_workers(tmp_path):
 
     shuffled = np.random.default_rng(1).permutation(groups)
     encoded = [encode_groups(batch_of(part)) for part in np.array_split(shuffled, 7)]
-    encoded[::2] = [each.spill(tmp_path / f"{i}") for i, each in enumerate(encoded[::2])]
+    encoded[::2] = [spilled(each, tmp_path / f"{i}") for i, each in enumerate(encoded[::2])]
     encoded = pickle.loads(pickle.dumps(encoded))
     spawn = multiprocessing.get_context("spawn")
     for executor in ThreadPoolExecutor(3), ProcessPoolExecutor(1, spawn):
@@ -93,7 +99,7 @@ def test_a_failed_write_leaves_the_earlier_file_alone(tmp_path):
 
 
 def test_a_cut_off_scratch_file_is_named(tmp_path):
-    encoded = encode_groups(batch_of(quadtree_groups(2))).spill(tmp_path / "scratch")
+    encoded = spilled(encode_groups(batch_of(quadtree_groups(2))), tmp_path / "scratch")
     (tmp_path / "scratch").write_bytes(bytes(100))
     with pytest.raises(FileError, match="scratch is cut off"):
         write(tmp_path / "a.vmesh", [encoded])

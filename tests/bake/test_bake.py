@@ -32,6 +32,19 @@ def test_the_bytes_do_not_depend_on_workers_or_memory(tmp_path, small_chunks):
     assert [path.name for path in tmp_path.iterdir()] == ["a.vmesh"]
 
 
+def test_a_brief_bake_writes_no_work_to_disk_and_gives_the_same_bytes(tmp_path, small_chunks):
+    mesh = hard_meshes.atlas(hard_meshes.rock())
+
+    def run(**options):
+        files = set()
+        options["progress"] = lambda *_: files.update(tmp_path.glob("*.baking/work-*/*"))
+        return bake(mesh, tmp_path / "a.vmesh", **options).content_id, bool(files)
+
+    content_id, used_disk = run()
+    assert not used_disk
+    assert run(memory="368MiB") == (content_id, True)
+
+
 @pytest.mark.parametrize("make", [hard_meshes.rock, hard_meshes.plane_with_screws])
 @pytest.mark.parametrize("chunked", [False, True])
 def test_the_default_step_follows_the_extent_and_the_edges(baked, request, make, chunked):

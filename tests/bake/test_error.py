@@ -10,6 +10,7 @@ from support.cuts import level_errors
 from support.distance import DistanceTo, area_samples, corners_of, two_sided
 
 from vastmesh.core.mesh import Mesh
+from vastmesh.core.shapes import bumpy_sphere
 from vastmesh.formats import read_mesh
 
 SURFACES = {
@@ -43,6 +44,19 @@ def test_surfaces_keep_to_their_error_and_reach_a_small_root(baked, name):
 def test_errors_are_carried_from_round_to_round(baked, small_chunks):
     mesh = hard_meshes.rock(6)
     assert 0.5 < distances_over_error(mesh, baked(mesh), 3).max() <= 1
+
+
+def test_a_large_scan_starts_with_a_longer_step_and_keeps_to_its_error(baked):
+    mesh = bumpy_sphere(270)
+    asset = baked(mesh)
+    assert asset.info().levels[1].triangles < 0.4 * mesh.triangle_count
+    assert 0.5 < distances_over_error(mesh, asset, 6).max() <= 1
+
+
+def test_a_large_mesh_of_slivers_is_only_halved(baked):
+    sphere = bumpy_sphere(270)
+    asset = baked(Mesh(sphere.vertices * [1, 30, 1], sphere.faces))
+    assert asset.info().levels[1].triangles > 0.45 * sphere.triangle_count
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,19 @@ def test_derived_normals_keep_creases_at_every_level(baked):
     assert cut.triangle_count == 12
 
 
+def test_the_creases_of_noise_do_not_pile_up_on_coarse_levels(baked):
+    sheet = hard_meshes.sheet(100)
+    noise = np.random.default_rng(0).normal(0, 0.004, (len(sheet.vertices), 1)) * [0, 0, 1]
+    asset = baked(Mesh(sheet.vertices + noise, sheet.faces))
+    full, cut = asset.extract(), asset.extract(max_triangles=300)
+
+    def normals_a_point(mesh):
+        return len(mesh.vertices) / len(np.unique(mesh.vertices, axis=0))
+
+    assert 1.5 < normals_a_point(full) < 2.5
+    assert normals_a_point(cut) < 1.25 * normals_a_point(full)
+
+
 def test_chunks_leave_no_seam_in_derived_normals(baked, request):
     mesh = hard_meshes.unwelded(hard_meshes.rock(6))
     whole = baked(mesh, precision=1e-5).extract()

@@ -48,8 +48,12 @@ def interrupt(mesh, output):
         if fraction > 0.5:
             signal.raise_signal(signal.SIGINT)
 
-    with pytest.raises(KeyboardInterrupt):
-        bake(mesh, output, workers=1, progress=progress)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            bake(mesh, output, workers=1, progress=progress)
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def test_ctrl_c_keeps_the_old_output_and_the_bake_resumes(mesh, expected, tmp_path, cells_baked):
@@ -180,7 +184,8 @@ def test_a_mesh_with_attributes_reaches_other_processes_whole(tmp_path):
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_bytes(mesh, expected, tmp_path):
     distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    unlisted = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"n_workers": 2, "threads_per_worker": 1, "scheduler_kwargs": unlisted}
     impatient = {"distributed.comm.timeouts.connect": "2s", "distributed.comm.retry.count": 0}
     with (
         pytest.importorskip("dask").config.set(impatient),

@@ -1,13 +1,12 @@
 """What the bake hands to the writer: groups of clusters, as flat arrays."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.files import PathLike, atomic_write
 from vastmesh.core.layout import CLUSTER, PAGE_WORDS
 
 SOURCE = -1
@@ -69,6 +68,10 @@ class GroupBatch(NamedTuple):
     """(V, 4) uint8 sRGB."""
     uvs: Array | None = None
     """(V, 2) float32."""
+    wedges: Array | None = None
+    """(V,) uint32, if vertices share rows: each one's row of `normals`, `colors` and `uvs`."""
+    wedge_points: Array | None = None
+    """uint32, with `wedges`: for each of those rows, the row of `positions`."""
 
 
 ENCODED_GROUP = np.dtype(
@@ -107,11 +110,5 @@ class EncodedGroups:
     links: Array
     """`ENCODED_LINK` records, group by group."""
     words: Array | Path
-    """The clusters: about 12 bytes a triangle. The rest is about 200 bytes a group."""
-
-    def spill(self, path: PathLike) -> "EncodedGroups":
-        """Return these groups with their words in a new file, which `write_asset` will read."""
-        assert isinstance(self.words, np.ndarray)
-        with atomic_write(path, sync=False) as file:
-            file.write(self.words.data)
-        return replace(self, words=Path(path).absolute())
+    """The clusters, or a file that holds just those: about 12 bytes a triangle. The rest is about
+    200 bytes a group."""

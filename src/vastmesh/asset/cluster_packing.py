@@ -21,7 +21,7 @@ from vastmesh.asset.batch import (
 from vastmesh.asset.narrow import NORMAL_STEP
 from vastmesh.asset.triangle_order import Walk, new_walk, walk_cluster
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import choose, i64, kernel, plain_helper, u16
+from vastmesh.core.jit import Record, choose, helper, i64, kernel, plain_helper, u16
 from vastmesh.core.layout import (
     MAX_CLUSTER_TRIANGLES,
     MAX_CLUSTER_VERTICES,
@@ -39,6 +39,7 @@ WIDE, COLORS, UVS = ClusterFlag.WIDE.value, ClusterFlag.COLORS.value, ClusterFla
 class _Clusters(NamedTuple):
     """The arrays of a batch in the kernel's types. Those that are absent are empty."""
 
+    cluster_starts: Array
     refined_by: Array
     vertex_starts: Array
     triangle_starts: Array
@@ -49,6 +50,18 @@ class _Clusters(NamedTuple):
     faces: Array
     colors: Array
     uvs: Array
+    wedges: Array
+    wedge_points: Array
+
+
+class _Scratch(NamedTuple):
+    walk: Walk
+    numbers: Array
+    """Each vertex's new number."""
+    wedges: Array
+    """Each new number's wedge."""
+    positions: Array
+    normals: Array
 
 
 def encode_groups(batch: GroupBatch) -> EncodedGroups:
@@ -57,46 +70,33 @@ def encode_groups(batch: GroupBatch) -> EncodedGroups:
     Raises `ValueError` if a cluster or a group passes a limit that `GroupBatch` states.
     """
     clusters = _kernel_arrays(batch)
-    cluster_starts = np.asarray(batch.cluster_starts, np.int64)
-    firsts, cluster_counts = cluster_starts[:-1], np.diff(cluster_starts)
-    triangle_counts = np.diff(clusters.triangle_starts)
-    vertex_counts = np.diff(clusters.vertex_starts)
-    _check_counts(cluster_counts, MAX_GROUP_CLUSTERS, "clusters in a group")
-    _check_counts(triangle_counts, MAX_CLUSTER_TRIANGLES, "triangles in a cluster")
-    _check_counts(vertex_counts, MAX_CLUSTER_VERTICES, "vertices in a cluster")
-
-    owners = np.repeat(np.arange(len(firsts)), cluster_counts)
-    order = np.lexsort((clusters.refined_by, owners))
-    most = CLUSTER_WORDS * len(order) + 2 * len(clusters.triangles) + 7 * len(clusters.positions)
-    words = np.empty(most, np.int32)
-    starts = np.zeros(len(order) + 1, np.int64)
-    numbers, rows = np.empty((2, MAX_CLUSTER_VERTICES + 1), np.uint32)
-    _pack_clusters(clusters, order, new_walk(), numbers, rows, words, starts)
-
-    records = words[starts[:-1, None] + np.arange(CLUSTER_WORDS)]
-    triangle_counts = triangle_counts[order]
-    face_words = np.add.reduceat(records[:, HAS_FACES] * triangle_counts, firsts)
-    links, link_counts = _links(clusters.refined_by[order], owners, firsts, triangle_counts)
-
-    groups = np.zeros(len(firsts), ENCODED_GROUP)
+    starts = clusters.cluster_starts
+    groups = np.zeros(len(starts) - 1, ENCODED_GROUP)
     groups["key"], groups["mesh"], groups["level"] = batch.keys, batch.meshes, batch.levels
     groups["error"], groups["sphere"] = batch.errors, batch.spheres
-    groups["first_word"] = starts[firsts]
-    groups["word_count"] = np.diff(starts[cluster_starts])
-    groups["page_words"] = groups["word_count"] - face_words
-    groups["low"] = np.minimum.reduceat(records[:, LOW : LOW + 3], firsts)
-    groups["high"] = np.maximum.reduceat(records[:, HIGH : HIGH + 3], firsts)
-    groups["cluster_count"], groups["link_count"] = cluster_counts, link_counts
-    _check_counts(groups["page_words"], MAX_GROUP_WORDS, "words in a group")
-    return EncodedGroups(groups, links, words[: starts[-1]].copy())
+
+    order = np.lexsort((clusters.refined_by, np.arange(len(groups)).repeat(np.diff(starts))))
+    vertex_words = 4 + bool(len(clusters.colors)) + 2 * bool(len(clusters.uvs))
+    most = CLUSTER_WORDS * len(order) + 2 * len(clusters.triangles)
+    words = np.empty(most + vertex_words * len(clusters.wedges), np.int32)
+    links = np.zeros(len(order), ENCODED_LINK)
+    numbers, wedges = np.empty((2, MAX_CLUSTER_VERTICES + 1), np.uint32)
+    vectors = (np.empty((MAX_CLUSTER_VERTICES, 3), dtype) for dtype in (np.int32, np.float32))
+    scratch = _Scratch(new_walk(), numbers, wedges, *vectors)
+    word_count, link_count = _pack_groups(clusters, order, scratch, groups, links, words)
+    words.resize(word_count, refcheck=False)
+    return EncodedGroups(groups, links[:link_count], words)
 
 
 def _kernel_arrays(batch: GroupBatch) -> _Clusters:
     def typed(values: ArrayLike | None, dtype: DTypeLike, *row: int) -> Array:
-        array: Array = np.require([] if values is None else values, dtype, ["C", "W", "A", "E"])
-        return array.reshape(-1, *row)
+        return np.asarray(() if values is None else values, dtype, "C").reshape(-1, *row)
 
+    wedges, wedge_points = batch.wedges, batch.wedge_points
+    if wedges is None:
+        wedges = wedge_points = np.arange(len(batch.positions))
     return _Clusters(
+        typed(batch.cluster_starts, np.int64),
         typed(batch.refined_by, np.int64),
         typed(batch.vertex_starts, np.int64),
         typed(batch.triangle_starts, np.int64),
@@ -107,112 +107,131 @@ def _kernel_arrays(batch: GroupBatch) -> _Clusters:
         typed(batch.faces, np.uint32),
         typed(batch.colors, np.uint8).view(np.int32),
         typed(batch.uvs, np.float32, 2).view(np.int32),
+        typed(wedges, np.uint32),
+        typed(wedge_points, np.uint32),
     )
 
 
-def _check_counts(counts: Array, most: int, what: str) -> None:
-    if len(counts) and not 1 <= counts.min() <= counts.max() <= most:
-        raise ValueError(f"{counts.min()} to {counts.max()} {what}, where 1 to {most} fit")
-
-
-def _links(
-    refined_by: Array, owners: Array, firsts: Array, triangle_counts: Array
-) -> tuple[Array, Array]:
-    """Return the runs of equal `refined_by` within each group, and how many each group has."""
-    begins = np.ones(len(owners) + 1, bool)
-    begins[1:-1] = (refined_by[1:] != refined_by[:-1]) | (owners[1:] != owners[:-1])
-    edges = np.flatnonzero(begins)
-    starts = edges[:-1]
-    links = np.empty(len(starts), ENCODED_LINK)
-    links["refined_by"] = refined_by[starts]
-    links["first_cluster"] = starts - firsts[owners[starts]]
-    links["cluster_count"] = edges[1:] - starts
-    links["triangle_count"] = np.add.reduceat(triangle_counts, starts)
-    return links, np.bincount(owners[starts], minlength=len(firsts))
-
-
 @kernel
-def _pack_clusters(
-    clusters: _Clusters,
-    order: Array,
-    walk: Walk,
-    numbers: Array,
-    rows: Array,
-    words: Array,
-    starts: Array,
-) -> None:
-    """Write the run of cluster `order[i]` to `words[starts[i]:starts[i + 1]]`.
+def _pack_groups(
+    clusters: _Clusters, order: Array, scratch: _Scratch, groups: Array, links: Array, words: Array
+) -> tuple[int, int]:
+    """Fill in `groups` and the zeroed `links`. Return the counts of words and of links.
 
-    `numbers` and `rows` are scratch: each vertex's new number, and each number's row.
+    `order` lists each group's clusters by the group that refines them.
     """
-    materials, faces, corners = clusters.materials, clusters.faces, walk.corners
-    for i in range(len(order)):
-        cluster = order[i]
-        run = words[starts[i] :]
-        first = clusters.triangle_starts[cluster]
-        count = clusters.triangle_starts[cluster + 1] - first
-        first_vertex = clusters.vertex_starts[cluster]
-        given_vertices = clusters.vertex_starts[cluster + 1] - first_vertex
-        walk_cluster(clusters.triangles[first : first + count], walk)
+    end = link_count = 0
+    for g in range(len(groups)):
+        group, first = groups[g], clusters.cluster_starts[g]
+        count = clusters.cluster_starts[g + 1] - first
+        if not 1 <= count <= MAX_GROUP_CLUSTERS:
+            raise ValueError("there are too many clusters in a group, or none")
+        group.first_word, group.cluster_count = end, count
+        for i in range(count):
+            run, refined_by = words[end:], clusters.refined_by[order[first + i]]
+            size = _pack_cluster(clusters, order[first + i], scratch, run)
+            triangle_count, end = run[COUNTS] & 255, end + size
+            group.word_count += size
+            group.page_words += size - triangle_count * run[HAS_FACES]
+            _enclose(group, run, i == 0)
+            if i == 0 or refined_by != links[link_count - 1].refined_by:
+                links[link_count].refined_by, links[link_count].first_cluster = refined_by, i
+                group.link_count += 1
+                link_count += 1
+            links[link_count - 1].cluster_count += 1
+            links[link_count - 1].triangle_count += triangle_count
+        if group.page_words > MAX_GROUP_WORDS:
+            raise ValueError("there are too many words in a group")
+    return end, link_count
 
-        # Vertices are numbered as the walk meets them, which the index codec relies on.
-        for vertex in range(MAX_CLUSTER_VERTICES):
-            numbers[vertex] = MAX_CLUSTER_VERTICES
-        vertex_count = u16(0)
+
+@helper
+def _enclose(group: Record, run: Array, is_first: bool) -> None:
+    low, high = group.low, group.high
+    for axis in range(3):
+        if is_first or run[LOW + axis] < low[axis]:
+            low[axis] = run[LOW + axis]
+        if is_first or run[HIGH + axis] > high[axis]:
+            high[axis] = run[HIGH + axis]
+
+
+@helper
+def _pack_cluster(clusters: _Clusters, cluster: int, scratch: _Scratch, run: Array) -> int:
+    """Write one cluster's run, and return its length."""
+    walk, numbers, materials = scratch.walk, scratch.numbers, clusters.materials
+    first = clusters.triangle_starts[cluster]
+    count = clusters.triangle_starts[cluster + 1] - first
+    wedges = clusters.wedges[clusters.vertex_starts[cluster] : clusters.vertex_starts[cluster + 1]]
+    if not 1 <= count <= MAX_CLUSTER_TRIANGLES:
+        raise ValueError("there are too many triangles in a cluster, or none")
+    if len(wedges) > MAX_CLUSTER_VERTICES:
+        raise ValueError("there are too many vertices in a cluster")
+    walk_cluster(clusters.triangles[first : first + count], walk)
+
+    # Vertices are numbered as the walk meets them, which the index codec relies on.
+    for vertex in range(MAX_CLUSTER_VERTICES):
+        numbers[vertex] = MAX_CLUSTER_VERTICES
+    vertex_count = u16(0)
+    for t in range(count):
+        word = 0
+        for corner in range(3):
+            vertex = walk.corners[t, corner]
+            if vertex >= len(wedges):
+                raise ValueError("a triangle uses a vertex that its cluster lacks")
+            is_new = numbers[vertex] == MAX_CLUSTER_VERTICES
+            numbers[vertex] = number = choose(is_new, vertex_count, numbers[vertex])
+            scratch.wedges[vertex_count] = wedges[vertex]
+            vertex_count = u16(vertex_count + is_new)
+            word |= i64(number) << 8 * corner
+        run[CLUSTER_WORDS + t] = word
+
+    least = materials[0]
+    if len(materials) > 1:
+        least = materials[first]
         for t in range(count):
-            word = 0
-            for corner in range(3):
-                vertex = corners[t, corner]
-                if vertex >= given_vertices:
-                    raise ValueError("a triangle uses a vertex that its cluster lacks")
-                is_new = numbers[vertex] == MAX_CLUSTER_VERTICES
-                numbers[vertex] = number = choose(is_new, vertex_count, numbers[vertex])
-                rows[vertex_count] = first_vertex + vertex
-                vertex_count = u16(vertex_count + is_new)
-                word |= i64(number) << 8 * corner
-            run[CLUSTER_WORDS + t] = word
+            least = min(least, materials[first + t])
+        for t in range(count):
+            addend = np.int64(materials[first + walk.order[t]] - least)
+            if addend > 255:
+                raise ValueError("the materials of a cluster differ by more than 255")
+            run[CLUSTER_WORDS + t] |= addend << 24
 
-        least = materials[0]
-        if len(materials) > 1:
-            least = materials[first]
-            for t in range(count):
-                least = min(least, materials[first + t])
-            for t in range(count):
-                addend = np.int64(materials[first + walk.order[t]] - least)
-                if addend > 255:
-                    raise ValueError("the materials of a cluster differ by more than 255")
-                run[CLUSTER_WORDS + t] |= addend << 24
+    end = CLUSTER_WORDS + count
+    has_faces = clusters.refined_by[cluster] == SOURCE and len(clusters.faces) > 0
+    if has_faces:
+        for t in range(count):
+            run[end + t] = clusters.faces[first + walk.order[t]]
+        end += count
 
-        end = CLUSTER_WORDS + count
-        has_faces = clusters.refined_by[cluster] == SOURCE and len(faces) > 0
-        if has_faces:
-            for t in range(count):
-                run[end + t] = faces[first + walk.order[t]]
-            end += count
-
-        flags, end = _pack_vertices(clusters, rows[:vertex_count], run, end)
-        run[MATERIAL] = least
-        run[COUNTS] = count | (i64(vertex_count) - 1) << 8 | flags << 16
-        run[HAS_FACES], run[HAS_FACES + 1] = has_faces, 0
-        starts[i + 1] = starts[i] + end
+    flags, end = _pack_vertices(clusters, scratch, vertex_count, run, end)
+    run[MATERIAL] = least
+    run[COUNTS] = count | (i64(vertex_count) - 1) << 8 | flags << 16
+    run[HAS_FACES], run[HAS_FACES + 1] = has_faces, 0
+    return end
 
 
 @plain_helper  # A normal may be NaN.
-def _pack_vertices(clusters: _Clusters, rows: Array, run: Array, end: int) -> tuple[int, int]:
-    """Write the box, and append the vertices in `rows` at `end`. Return the flags and new end."""
-    positions, normals = clusters.positions, clusters.normals
-    flags = 0
+def _pack_vertices(
+    clusters: _Clusters, scratch: _Scratch, count: int, run: Array, end: int
+) -> tuple[int, int]:
+    """Write the box, and append `count` vertices at `end`. Return the flags and new end."""
+    rows, positions, normals, flags = scratch.wedges[:count], scratch.positions, scratch.normals, 0
+    for i in range(len(rows)):  # In a loop of their own, these cache misses overlap.
+        point = clusters.wedge_points[rows[i]]
+        for axis in range(3):
+            positions[i, axis] = clusters.positions[point, axis]
+            normals[i, axis] = clusters.normals[rows[i], axis]
     for axis in range(3):
-        low = high = positions[rows[0], axis]
-        for row in rows:
-            low, high = min(low, positions[row, axis]), max(high, positions[row, axis])
+        low = high = positions[0, axis]
+        for i in range(len(rows)):
+            low, high = min(low, positions[i, axis]), max(high, positions[i, axis])
         run[LOW + axis], run[HIGH + axis] = low, high
         if (np.int64(high) - low) >> NARROW_BITS:
             flags = WIDE
 
-    for row in rows:
-        x, y, z = positions[row, 0], positions[row, 1], positions[row, 2]
-        normal = octahedral_bits(normals[row, 0], normals[row, 1], normals[row, 2], NORMAL_STEP)
+    for i in range(len(rows)):
+        x, y, z = positions[i, 0], positions[i, 1], positions[i, 2]
+        normal = octahedral_bits(normals[i, 0], normals[i, 1], normals[i, 2], NORMAL_STEP)
         if flags:
             run[end], run[end + 1], run[end + 2], run[end + 3] = x, y, z, normal
             end += 4

@@ -8,7 +8,7 @@ import os
 import struct
 import threading
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import meshopt
@@ -25,9 +25,9 @@ MAX_FRAME_BYTES = 4 * PAGE_BYTES
 
 DECODE_ERRORS = (ValueError, IndexError, RuntimeError, struct.error, zstandard.ZstdError)
 
-# Clusters, triangles and addends; points, distinct vertices, narrow vertices and their digits;
+# Clusters, triangles and addends; points, distinct and narrow vertices, their longs and huges;
 # wide vertices, uvs and colours; then the bytes of records, indices, wides, uvs and colours.
-_CLUSTER_HEAD = struct.Struct("<10H5I")
+_CLUSTER_HEAD = struct.Struct("<11H5I")
 _FACE_HEAD = struct.Struct("<2H")  # The first word, and the count.
 _TILE_HEAD = struct.Struct("<H")
 
@@ -92,24 +92,24 @@ def encode_clusters(streams: ClusterStreams) -> bytes:
     triangle_count = len(addends)
     addends = addends if addends.any() else addends[:0]
     rows = (records, wides.reshape(-1, 4), uvs.reshape(-1, 2), colors)
-    coded = [meshopt.encode_vertex_buffer_level(part, 2, 1) if len(part) else b"" for part in rows]
+    coded = [_encode_rows(part) for part in rows]
     indices = meshopt.encode_index_buffer(corners.view(np.uint32))
+    *_, novelty, shorts, longs, huges = narrows
     head = _CLUSTER_HEAD.pack(
-        *(len(records), triangle_count, len(addends), *narrows[:3], len(narrows.digits)),
+        *(len(records), triangle_count, len(addends), *narrows[:3], longs.shape[1], len(huges)),
         *(*map(len, rows[1:]), len(coded[0]), len(indices), *map(len, coded[1:])),
     )
     codes, escapes = indices[: triangle_count + 1], indices[triangle_count + 1 :]
-    free, predicted, normal, _, _ = narrows.section_ends
-    digits = [narrows.digits[0, a:b] for a, b in pairwise((0, free, predicted, normal, None))]
-    digits += [narrows.digits[1:2, :free], narrows.digits[1:].ravel()[free:]]
-    return _compress(
-        (head + coded[0], codes, escapes, addends, narrows.novelty, *digits, *coded[1:])
-    )
+    residuals_end, normals_end, _ = narrows.short_ends
+    numbers = [shorts[a:b] for a, b in pairwise((0, residuals_end, normals_end, None))]
+    numbers += [*longs, huges]
+    return _compress((head + coded[0], codes, escapes, addends, novelty, *numbers, *coded[1:]))
 
 
 def _decode_clusters(content: bytes) -> Array:
     head = _CLUSTER_HEAD.unpack_from(content)
-    clusters, triangles, addends, points, distinct, narrows, digits, wides, uvs, colors = head[:10]
+    clusters, triangles, addends, points, distinct, narrows, longs, huges = head[:8]
+    wides, uvs, colors, record_bytes, index_bytes, *row_bytes = head[8:]
     first_triangle = CLUSTER_WORDS * clusters
     first_wide = (first_triangle + triangles + 3) & ~3
     first_narrow = first_wide + 4 * wides
@@ -119,11 +119,12 @@ def _decode_clusters(content: bytes) -> Array:
         raise ValueError("it is larger than a page")
     page = np.empty(first_color + colors, np.uint32)
 
-    end, streams = _CLUSTER_HEAD.size, []
-    novelty_bytes, number_count = distinct + narrows + 7 >> 3, 2 * (points + distinct) + narrows
-    for size_bytes in (*head[10:12], addends, novelty_bytes, digits * number_count, *head[12:]):
-        streams.append(np.frombuffer(content, np.uint8, size_bytes, end))
-        end += size_bytes
+    narrow_bytes = (distinct + narrows + 7 >> 3, 2 * distinct + narrows, 2 * longs, 8 * huges)
+    sizes = (_CLUSTER_HEAD.size, record_bytes, index_bytes, addends, *narrow_bytes, *row_bytes)
+    if sum(sizes) != len(content):
+        raise ValueError("its streams do not add up to its size")
+    data = np.frombuffer(content, np.uint8)
+    streams = [data[start:end] for start, end in pairwise(accumulate(sizes))]
 
     page[:first_triangle] = _decode_rows(streams[0], clusters, CLUSTER_WORDS).ravel()
 
@@ -140,17 +141,17 @@ def _decode_clusters(content: bytes) -> Array:
         records = page[:first_triangle].view(CLUSTER)
         if wides:
             records = records[records["flags"] & ClusterFlag.WIDE.value == 0]
-        planes = streams[4].view(np.int8).reshape(digits, number_count)
-        stored = NarrowVertices(points, distinct, narrows, streams[3], planes)
+        numbers = streams[4].view("i1"), streams[5].view("i1").reshape(2, -1), streams[6].view("i8")
+        stored = NarrowVertices(points, distinct, narrows, streams[3], *numbers)
         counts = records["last_vertex"].astype(np.intp) + 1
         with _numpy_turn:
             decode_narrow(
                 stored, records["low"], counts, page[first_narrow:first_uv].view(np.int64)
             )
     for stream, first, count, row_words in (
-        (streams[5], first_wide, wides, 4),
-        (streams[6], first_uv, uvs, 2),
-        (streams[7], first_color, colors, 1),
+        (streams[7], first_wide, wides, 4),
+        (streams[8], first_uv, uvs, 2),
+        (streams[9], first_color, colors, 1),
     ):
         if count:
             page[first : first + count * row_words] = _decode_rows(stream, count, row_words).ravel()
@@ -181,8 +182,7 @@ def encode_texels(words: Array) -> bytes:
     texels = words.view(np.uint8).reshape(-1, 4).copy()
     texels[:, 0] -= texels[:, 1]
     texels[:, 2] -= texels[:, 1]
-    coded = meshopt.encode_vertex_buffer_level(texels, 1, 1)
-    return _compress((_TILE_HEAD.pack(len(words)) + coded,))
+    return _compress((_TILE_HEAD.pack(len(words)) + _encode_rows(texels),))
 
 
 def _decode_texels(content: bytes) -> Array:
@@ -201,6 +201,11 @@ _DECODERS = {
     PageKind.FACES.value: _decode_faces,
     PageKind.TEXTURE.value: _decode_texels,
 }
+
+
+def _encode_rows(rows: Array) -> bytes:
+    """The codec's higher levels take half as long again, and after zstd save 2%."""
+    return meshopt.encode_vertex_buffer_level(rows, 0, 1) if len(rows) else b""
 
 
 def _decode_rows(stream: Array, count: int, row_words: int) -> Array:

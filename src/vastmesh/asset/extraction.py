@@ -14,9 +14,11 @@ from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.layout import NONE, ClusterFlag
 from vastmesh.core.mesh import Mesh
 from vastmesh.core.paged import PagedGeometry
-from vastmesh.core.runs import ranges
+from vastmesh.core.runs import ranges, starts_of
 
 MAX_EXTRACTED_TRIANGLES = 500_000_000
+
+_HASH_FACTORS = np.cumprod(np.full(7, 0x9E3779B97F4A7C15, np.uint64))
 
 
 class _Piece(NamedTuple):
@@ -48,7 +50,9 @@ def extract_cut(geometry: PagedGeometry, is_open: Array) -> Mesh:
         matrices = placements["matrix"][edges[mesh] : edges[mesh + 1]]
         placed.append(_place(*_weld(parts), catalog.meshes[mesh], matrices, vertex_count))
         vertex_count += len(placed[-1][0])
-    positions, normals, attributes, faces = map(np.concatenate, zip(*placed, strict=True))
+    positions, normals, attributes, faces = (
+        map(np.concatenate, zip(*placed, strict=True)) if len(placed) > 1 else placed[0]
+    )
 
     everything = [piece.triangles for parts in pieces.values() for piece in parts]
     flags = np.bitwise_or.reduce([triangles.flags for triangles in everything])
@@ -103,23 +107,45 @@ def _runs(rows: Array, values: Array) -> list[Array]:
 def _weld(pieces: list[_Piece]) -> tuple[Array, Array]:
     """Return one mesh's distinct vertices and its corners, in the source's order if it has one."""
     vertices = np.concatenate([piece.triangles.vertices for piece in pieces])
-    firsts = np.cumsum([0, *(len(piece.triangles.vertices) for piece in pieces)])
-    corners = np.concatenate([p.triangles.corners + firsts[i] for i, p in enumerate(pieces)])
+    firsts = starts_of(np.array([len(piece.triangles.vertices) for piece in pieces]))
+    corners = np.concatenate(
+        [p.triangles.corners + first for p, first in zip(pieces, firsts.tolist(), strict=True)]
+    )
     faces = [piece.faces for piece in pieces if piece.faces is not None]
     if len(faces) == len(pieces):
-        corners = corners[np.argsort(np.concatenate(faces), kind="stable")]
+        order, _ = _sorted_by_high_bits(np.concatenate(faces, dtype=np.uint64) << 32)
+        corners = corners.take(order, axis=0)
+    hashes = np.concatenate([piece.triangles.vertices @ _HASH_FACTORS for piece in pieces])
+    earliest = _earliest_equals(vertices, hashes)
+    kept = earliest == np.arange(len(vertices), dtype=np.uint32)
+    numbers = (np.cumsum(kept, dtype=np.uint32) - 1)[earliest]
+    return vertices.compress(kept, axis=0), numbers[corners]
 
-    # Sorting by a hash brings equals together much sooner than sorting by seven keys would.
-    hashes = np.zeros(len(vertices), np.uint64)
-    for column in vertices.T:
-        hashes = (hashes ^ hashes >> 29 ^ column) * np.uint64(0x9E3779B97F4A7C15)
-    order = np.argsort(hashes)
-    ordered = vertices.take(order, axis=0)
-    begins = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
-    earliest = np.empty(len(vertices), np.int64)
-    earliest[order] = np.minimum.reduceat(order, np.flatnonzero(begins))[np.cumsum(begins) - 1]
-    kept = earliest == np.arange(len(vertices))
-    return vertices[kept], (np.cumsum(kept, dtype=np.uint32) - 1)[earliest][corners]
+
+def _earliest_equals(rows: Array, hashes: Array) -> Array:
+    """Return the index of the first row that equals each. Equal rows have equal hashes."""
+    order, high_bits = _sorted_by_high_bits(hashes)
+    repeats = np.flatnonzero(high_bits[1:] == high_bits[:-1]) + 1
+    run_firsts = np.maximum.accumulate(np.where(np.diff(repeats, prepend=-1) > 1, repeats - 1, 0))
+    later, first = order[repeats], order[run_firsts]
+    earliest = np.arange(len(rows), dtype=np.uint32)
+    earliest[later] = first
+    # A few only share their hash with the first of their run.
+    odd = np.sort(later[(rows.take(later, axis=0) != rows.take(first, axis=0)).any(axis=1)])
+    _, firsts, kinds = np.unique(rows[odd], axis=0, return_index=True, return_inverse=True)
+    earliest[odd] = odd[firsts[kinds.ravel()]]
+    return earliest
+
+
+def _sorted_by_high_bits(keys: Array) -> tuple[Array, Array]:
+    """Return a stable order of uint64 keys by their high halves, and those halves in that order.
+
+    It overwrites the keys. Sorting them with their indices inside is far quicker than `argsort`.
+    """
+    halves = keys.view(np.uint32).reshape(-1, 2)
+    halves[:, 0] = np.arange(len(keys), dtype=np.uint32)
+    keys.sort()
+    return halves[:, 0], halves[:, 1]
 
 
 def _place(
@@ -137,6 +163,7 @@ def _place(
     normals /= np.maximum(np.sqrt(np.einsum("...i,...i", normals, normals)), 1e-300)[..., None]
 
     firsts = first_vertex + len(vertices) * np.arange(len(matrices), dtype=np.uint32)
-    faces = np.where(mirrored, corners[:, ::-1], corners) + firsts[:, None, None]
+    faces = corners + firsts[:, None, None]
+    faces[mirrored[:, 0, 0]] = faces[mirrored[:, 0, 0], :, ::-1]
     attributes = np.tile(vertices[:, 4:], (len(matrices), 1))
     return positions.reshape(-1, 3), normals.reshape(-1, 3), attributes, faces.reshape(-1, 3)

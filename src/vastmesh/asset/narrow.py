@@ -22,6 +22,8 @@ CELL_SHIFT = 4
 CELL_BITS = NORMAL_BITS - CELL_SHIFT
 """The sum of two stored normals, less `CELL_SHIFT` bits in u and in v, chooses a plane."""
 
+SHORT_ESCAPE, LONG_ESCAPE = -(2**7), -(2**15)
+
 
 class NarrowVertices(NamedTuple):
     """V vertices, of which D are distinct, at P points."""
@@ -31,23 +33,25 @@ class NarrowVertices(NamedTuple):
     vertex_count: int
     novelty: Array
     """D bits, 1 where a distinct vertex has a new point; then V, 1 where a vertex is new."""
-    digits: Array
-    """(K, 2 P + 2 D + V) int8: numbers in base 256, lowest digit first. They are, in turn:
+    shorts: Array
+    """(2 D + V,) int8. They are, in turn:
 
-    - P steps along each point's first free axis, and P along its second;
-    - P steps along its predicted axis, less their predictions;
+    - P steps along each point's predicted axis, less their predictions;
     - D steps in u, and D in v, in `NORMAL_STEP`s;
     - for the D − P other distinct vertices, how many points back theirs is;
     - for the V − D other vertices, the step from the last one referred to, to theirs.
     """
+    longs: Array
+    """(2, L) int8 digits in base 256, the lower first: P steps along each point's first free axis,
+    P along its second, and then a number for each `SHORT_ESCAPE`."""
+    huges: Array
+    """int64: a number for each `LONG_ESCAPE`, which is a digit of 0 and one of −128."""
 
     @property
-    def section_ends(self) -> tuple[int, ...]:
-        """Where each of those five kinds of number ends."""
+    def short_ends(self) -> tuple[int, int, int]:
+        """Where the residuals, the normals and the points back end among the `shorts`."""
         points, distinct = self.point_count, self.distinct_count
-        normals = 3 * points + 2 * distinct
-        twins = normals + distinct - points
-        return 2 * points, 3 * points, normals, twins, twins + self.vertex_count - distinct
+        return points, points + 2 * distinct, 3 * distinct
 
 
 def _plane_table() -> Array:
@@ -60,11 +64,13 @@ def _plane_table() -> Array:
     axes = (abs(normals).argmax(axis=0) + np.array([[1], [2], [0]])) % 3
     a, b, c = np.take_along_axis(normals, axes, axis=0)
     slopes = (c - (np.array([a, b]) << SLOPE_BITS + 1)) // (2 * c)
-    return np.concatenate([slopes, NARROW_BITS * axes]).astype(np.int64)
+    table = np.zeros((len(z), 8), np.int16)  # NumPy takes rows of 16 bytes fastest.
+    table[:, :2], table[:, 2:5] = slopes.T, NARROW_BITS * axes.T
+    return table
 
 
 PLANES = _plane_table()
-"""(5, cells): two slopes, then the bit in a vertex of the two free axes and the predicted one."""
+"""For each cell two slopes, then the bit in a vertex of the two free axes and the predicted one."""
 
 _FIELDS = 1 << NARROW_BITS * np.arange(3)
 
@@ -75,46 +81,55 @@ def decode_narrow(stored: NarrowVertices, lows: Array, counts: Array, out: Array
     A vertex's 64 bits are linear in its fields, so all five are added up at once. Sums may wrap
     on the way, and come right when the cluster's own corner is taken off.
     """
-    point_count, distinct_count, vertex_count, novelty, digits = stored
+    point_count, distinct_count, vertex_count = stored[:3]
     if counts.sum() != vertex_count:
         raise ValueError("its clusters and vertices do not agree")
-    numbers = digits[-1].astype(np.int64)
-    for row in digits[-2::-1]:
-        numbers <<= 8
-        numbers += row
-    _, points_end, normals_end, twins_end, _ = stored.section_ends
-    is_new = np.unpackbits(novelty, count=distinct_count + vertex_count).view(bool)
-    has_new_point, is_distinct = is_new[:distinct_count], is_new[distinct_count:]
+    numbers = _numbers(stored)
+    steps, shorts = numbers[: 3 * point_count].reshape(3, -1), numbers[2 * point_count :]
+    points_end, normals_end, twins_end = stored.short_ends
+    is_new = np.unpackbits(stored.novelty, count=distinct_count + vertex_count).view(bool)
+    is_old = ~is_new
 
-    u_steps, v_steps = numbers[points_end:normals_end].reshape(2, -1)
+    u_steps, v_steps = shorts[points_end:normals_end].reshape(2, -1)
     normals = (u_steps + (v_steps << NORMAL_BITS)).cumsum()
-    has_twins = point_count < distinct_count
-    sums = normals[has_new_point] if has_twins else normals.copy()
+    firsts = is_new[:distinct_count].nonzero()[0]
+    sums = normals.take(firsts)
     sums[1:] = sums[1:] + sums[:-1]
     cells = (
         sums >> NORMAL_BITS + CELL_SHIFT << CELL_BITS | sums >> CELL_SHIFT & (1 << CELL_BITS) - 1
     )
-    planes = PLANES.take(cells, axis=1)
-
-    steps = numbers[:points_end].reshape(3, -1)
+    planes = PLANES.take(cells, axis=0).T[:5].astype(np.int64, order="C")
     rises = planes[:2] * steps[:2]
     steps[2] += rises[0] + rises[1] >> SLOPE_BITS
     steps <<= planes[2:]
-    distinct = steps.sum(axis=0).cumsum()
-    if has_twins:
-        twins = (~has_new_point).nonzero()[0]
-        backs = numbers[normals_end:twins_end]
-        distinct = _repeat(distinct, has_new_point, twins, twins - np.arange(len(twins)) - backs)
-    distinct += normals * (NORMAL_STEP << 3 * NARROW_BITS)
+    distinct = (steps[0] + steps[1] + steps[2]).cumsum()
 
-    repeats = (~is_distinct).nonzero()[0]
-    vertices = _repeat(distinct, is_distinct, repeats, numbers[twins_end:].cumsum())
+    if point_count < distinct_count:
+        twins = is_old[:distinct_count].nonzero()[0]
+        owners = twins - np.arange(len(twins)) - shorts[normals_end:twins_end]
+        distinct = _spread(distinct, firsts, twins, owners)
+    distinct += normals * (NORMAL_STEP << 3 * NARROW_BITS)
+    fresh, repeats = is_new[distinct_count:].nonzero()[0], is_old[distinct_count:].nonzero()[0]
+    vertices = _spread(distinct, fresh, repeats, shorts[twins_end:].cumsum())
     np.subtract(vertices, ((lows - lows[0].astype(np.int64)) @ _FIELDS).repeat(counts), out=out)
 
 
-def _repeat(values: Array, is_new: Array, places: Array, references: Array) -> Array:
-    """Return `values` where `is_new`, and at the other `places` those that they refer to."""
-    spread = np.empty(len(is_new), np.int64)
-    spread[is_new] = values
-    spread[places] = values.take(references)
+def _numbers(stored: NarrowVertices) -> Array:
+    """Return the steps along the free axes, then the `shorts`, as int64 without escapes."""
+    low, high = stored.longs
+    longs = ((high.astype(np.int16) << 8) + low).astype(np.int64)
+    if len(stored.huges):
+        longs[(longs == LONG_ESCAPE).nonzero()[0]] = stored.huges
+    free = 2 * stored.point_count
+    numbers = np.empty(free + len(stored.shorts), np.int64)
+    numbers[:free], numbers[free:] = longs[:free], stored.shorts
+    numbers[free:][(stored.shorts == SHORT_ESCAPE).nonzero()[0]] = longs[free:]
+    return numbers
+
+
+def _spread(values: Array, own_places: Array, other_places: Array, references: Array) -> Array:
+    """Return `values` at their own places, and at the others those that they refer to."""
+    spread = np.empty(len(own_places) + len(other_places), np.int64)
+    spread[own_places] = values
+    spread[other_places] = values.take(references)
     return spread

@@ -5,13 +5,15 @@ import numpy as np
 from vastmesh.asset.narrow import (
     CELL_BITS,
     CELL_SHIFT,
+    LONG_ESCAPE,
     NORMAL_STEP,
     PLANES,
+    SHORT_ESCAPE,
     SLOPE_BITS,
     NarrowVertices,
 )
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import i64, plain_helper, plain_kernel, u32
+from vastmesh.core.jit import choose, i64, plain_helper, plain_kernel, u32
 from vastmesh.core.layout import NARROW_BITS, NORMAL_BITS
 
 _HASH_BITS = 15  # Four times the narrow vertices that a page can hold.
@@ -20,12 +22,12 @@ _NORMAL_MASK = (1 << NORMAL_BITS) - 1
 
 def encode_narrow(vertices: Array) -> NarrowVertices:
     """Return (V, 4) int64 vertices as stored: positions from the first cluster's low, normals."""
-    point_count, distinct_count, is_new, digits = _encode(vertices, PLANES)
-    return NarrowVertices(point_count, distinct_count, len(vertices), np.packbits(is_new), digits)
+    point_count, distinct_count, is_new, numbers = _encode(vertices, PLANES)
+    return NarrowVertices(point_count, distinct_count, len(vertices), np.packbits(is_new), *numbers)
 
 
 @plain_kernel
-def _encode(vertices: Array, planes: Array) -> tuple[int, int, Array, Array]:
+def _encode(vertices: Array, planes: Array) -> tuple[int, int, Array, tuple[Array, ...]]:
     count = len(vertices)
     points, distincts = np.empty(count, np.int64), np.empty(count, np.int64)
     point_count, distinct_count = _number_vertices(vertices, points, distincts)
@@ -56,16 +58,16 @@ def _encode(vertices: Array, planes: Array) -> tuple[int, int, Array, Array]:
         cell = u32(v + point_v >> CELL_SHIFT << CELL_BITS | u + point_u >> CELL_SHIFT)
         rise = 0
         for row in range(3):
-            axis = u32(planes[2 + row, cell]) // u32(NARROW_BITS)
+            axis = u32(planes[cell, 2 + row]) // u32(NARROW_BITS)
             step = vertices[vertex, axis] - last_position[axis]
             last_position[axis] = vertices[vertex, axis]
             if row < 2:
-                rise += step * planes[row, cell]
+                rise += step * planes[cell, row]
             else:
                 step -= rise >> SLOPE_BITS
             numbers[row * point_count + point] = step
         point, point_u, point_v = point + 1, u, v
-    return point_count, distinct_count, is_new, _signed_digits(numbers)
+    return point_count, distinct_count, is_new, _narrowed(numbers, 2 * point_count)
 
 
 @plain_helper
@@ -102,15 +104,19 @@ def _number_vertices(vertices: Array, points: Array, distincts: Array) -> tuple[
 
 
 @plain_helper
-def _signed_digits(numbers: Array) -> Array:
-    """Return as few rows of digits from −128 to 127 as hold the numbers, which it uses up."""
-    digits = np.empty((5, len(numbers)), np.int8)
-    row, left = 0, 1
-    while left:
-        left = 0
-        for i in range(len(numbers)):
-            digits[row, i] = numbers[i]
-            numbers[i] = numbers[i] + 128 >> 8
-            left |= numbers[i]
-        row += 1
-    return digits[:row]
+def _narrowed(numbers: Array, free: int) -> tuple[Array, ...]:
+    """Return shorts, longs and huges. It uses up the numbers, whose first `free` are long."""
+    shorts, count = np.empty(len(numbers) - free, np.int8), u32(free)
+    for i in range(len(shorts)):
+        number = numbers[u32(free + i)]
+        escapes = abs(number) >= -SHORT_ESCAPE
+        shorts[i], numbers[count] = choose(escapes, SHORT_ESCAPE, number), number
+        count = u32(count + escapes)
+    longs, huge_count = np.empty((2, i64(count)), np.int8), 0
+    for i in range(count):
+        number = numbers[i]
+        if abs(number) >= SHORT_ESCAPE - LONG_ESCAPE:  # The high digit would wrap.
+            numbers[huge_count], number = number, LONG_ESCAPE
+            huge_count += 1
+        longs[0, i], longs[1, i] = number, number + 128 >> 8
+    return shorts, longs, numbers[:huge_count]

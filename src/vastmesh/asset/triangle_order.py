@@ -10,6 +10,7 @@ from vastmesh.core.layout import MAX_CLUSTER_TRIANGLES, MAX_CLUSTER_VERTICES
 
 _NO_TRIANGLE = 0xFFFF
 _NO_WAY = 1 << 62
+_CANDIDATES = 8
 
 
 class Walk(NamedTuple):
@@ -54,6 +55,7 @@ def walk_cluster(triangles: Array, walk: Walk) -> None:
         done[t] = 0
 
     exhausted = 0  # No triangle before this step has a neighbour left.
+    unvisited = 0  # The first triangle that may still be waiting.
     a = b = c = u16(0)
     for step in range(count):
         # The edge by which the last triangle was entered seldom has another.
@@ -65,7 +67,9 @@ def walk_cluster(triangles: Array, walk: Walk) -> None:
             way = min(way, _way(walk, b, a, i64(2)))
             back -= 1
         if way == _NO_WAY or step == 0:
-            exhausted, chosen = step, _loneliest(triangles, walk)
+            while done[unvisited]:
+                unvisited += 1
+            exhausted, chosen = step, _loneliest(triangles, walk, unvisited)
             a, b, c = (
                 u16(triangles[chosen, 0]),
                 u16(triangles[chosen, 1]),
@@ -96,12 +100,10 @@ def _way(walk: Walk, start: int, end: int, rank: int) -> int:
 
 
 @inlined
-def _loneliest(triangles: Array, walk: Walk) -> int:
-    """Return the waiting triangle whose vertices have the fewest others."""
+def _loneliest(triangles: Array, walk: Walk, first: int) -> int:
+    """Return the waiting triangle whose vertices have the fewest others, of a few from `first`."""
     best, waiting = _NO_WAY, walk.waiting
-    for t in range(len(triangles)):
+    for t in range(first, min(first + _CANDIDATES, len(triangles))):
         left = i64(waiting[triangles[t, 0]] + waiting[triangles[t, 1]] + waiting[triangles[t, 2]])
         best = min(best, choose(walk.done[t] != 0, _NO_WAY, left << 8 | t))
-        if best >> 8 == 3:
-            break
     return u16(best & 255)

@@ -22,7 +22,7 @@ class Triangles(NamedTuple):
     Without a colour a vertex is white, and without a uv it has zeros.
     """
     corners: Array
-    """(T, 3) int64."""
+    """(T, 3) uint32."""
     materials: Array
     words: Array
     """(T,): where each triangle is in the page, and so where its face id is in the face page."""
@@ -44,7 +44,7 @@ def unpack_clusters(page: Array, record_words: Array) -> Triangles:
     fields = page[words].view(np.uint8).reshape(-1, 4)
     if (fields[:, :3] > records["last_vertex"].repeat(triangle_counts)[:, None]).any():
         raise IndexError("a triangle uses a vertex that its cluster lacks")
-    corners = fields[:, :3] + first_vertices.repeat(triangle_counts)[:, None]
+    corners = fields[:, :3] + first_vertices.astype(np.uint32).repeat(triangle_counts)[:, None]
     materials = records["material"].repeat(triangle_counts) + fields[:, 3]
 
     def gather(chosen: Array, field: str, row_words: int) -> tuple[Array | slice, Array]:

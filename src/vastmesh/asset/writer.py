@@ -1,7 +1,6 @@
 """Writing a `.vmesh` file. This module imports numba; opening a file does not import it.
 
-encoded = encode_groups(batch)              # in any thread or process, in any order
-encoded = encoded.spill(scratch / "0001")   # optional: keep it out of memory
+encoded = encode_groups(batch)  # in any thread or process, in any order
 write_asset("scan.vmesh", [encoded, ...], meshes=..., ...)
 """
 
@@ -81,7 +80,7 @@ def write_asset(
         placements: `PLACEMENT` records.
         materials: Their textures are cut into tiles here.
         bounds: (2, 3), around every placement of the source.
-        executor: Runs the compression, as picklable jobs that read the spilled files.
+        executor: Runs the compression, as picklable jobs that read the batches' files.
             None runs it in the calling thread.
     """
     batches = list(batches)

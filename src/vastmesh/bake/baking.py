@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from vastmesh.asset import Asset, open_asset
 from vastmesh.bake.scratch import Scratch, Stamp, digest, mesh_digest, scratch_for, stamp
-from vastmesh.bake.workers import LEAST_MEMORY_BYTES, start_workers
+from vastmesh.bake.workers import LEAST_MEMORY_BYTES, held_bytes, start_workers
 from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.files import PathLike
 from vastmesh.core.mesh import Mesh
@@ -63,8 +63,8 @@ def bake(
     """Turn a model file or a `Mesh` into a `.vmesh` file, and open that.
 
     The file's bytes depend on the source and on `precision` alone. It replaces `output` whole or
-    not at all. Work is kept in the folder `output + ".baking"`, from which an interrupted bake
-    resumes.
+    not at all. The work on a large source is kept in the folder `output + ".baking"`, from which an
+    interrupted bake resumes.
 
     Args:
         workers: The most jobs to run at once; by default one for each core.
@@ -107,17 +107,23 @@ def write_baked(source: PathLike | Mesh, output: PathLike, options: Options) -> 
             progress = options.progress or stack.enter_context(progress_bar())
             model, stamps = _read(source, scratch, options.folders, progress)
             _check_output(target, model.files)
-            key = digest(mesh_digest(source) if isinstance(source, Mesh) else stamps, precision)
+            memory_bytes = parse_size(options.memory)
+            held = 0 if options.executor else held_bytes(model, memory_bytes)
+            folder = None if held else scratch.work_folder(_key(source, stamps, precision))
             executor = options.executor or stack.enter_context(
-                start_workers(model, options.workers, parse_size(options.memory))
+                start_workers(model, options.workers, memory_bytes - held)
             )
-            runner = Runner(scratch.work_folder(key), executor)
+            runner = Runner(folder, executor)
             remote = not isinstance(executor, ThreadPoolExecutor)
             bake_model(model, target, precision, runner, progress, remote=remote)
     except OSError as error:
         cause = f"{error.strerror} ({error.filename})" if error.filename else error
         raise FileError(f"cannot bake to {output}: {cause}") from error
     return stamps
+
+
+def _key(source: PathLike | Mesh, stamps: list[Stamp], precision: float | None) -> str:
+    return digest(mesh_digest(source) if isinstance(source, Mesh) else stamps, precision)
 
 
 def _check_output(output: Path, sources: list[Path]) -> None:

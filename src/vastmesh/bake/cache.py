@@ -18,7 +18,7 @@ import platformdirs
 
 from vastmesh.asset import Asset, open_asset
 from vastmesh.bake.baking import Options, write_baked
-from vastmesh.bake.scratch import digest, stamp
+from vastmesh.bake.scratch import Stamp, digest, stamp
 from vastmesh.core.errors import FileError
 from vastmesh.core.files import PathLike, atomic_write
 from vastmesh.core.sizes import parse_size
@@ -62,7 +62,7 @@ def open_cached(path: PathLike, **bake_options: Any) -> Asset:
         folder().mkdir(parents=True, exist_ok=True)
         with _lock(key):
             with suppress(OSError, ValueError, FileError):  # A damaged entry is baked again.
-                if all(stamp(Path(old[0])) == old for old in json.loads(stamps.read_bytes())):
+                if all(stamp(Path(str(old[0]))) == old for old in _stamps_in(stamps)):
                     _mark_used(stamps)
                     return open_asset(baked)
             stamps.unlink(missing_ok=True)
@@ -75,6 +75,18 @@ def open_cached(path: PathLike, **bake_options: Any) -> Asset:
         raise FileError(f"cannot use the bake cache {folder()}: {error}") from error
     _trim(cap, key)
     return asset
+
+
+def stamps_of(asset: Asset) -> list[Stamp]:
+    """Return the stamps that were taken of an entry's source files; none once it is dropped."""
+    with suppress(OSError, ValueError):
+        return _stamps_in(Path(asset.location).with_suffix(".json"))
+    return []
+
+
+def _stamps_in(path: Path) -> list[Stamp]:
+    stamps: list[Stamp] = json.loads(path.read_bytes())
+    return stamps
 
 
 def _mark_used(stamps: Path) -> None:

@@ -9,18 +9,15 @@ the slab's triangles that belong to cell c, and run 2 c + 1 those that are guest
 """
 
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vastmesh.bake.grid import Grid
-from vastmesh.bake.rows import load_arrays, save_arrays
-from vastmesh.bake.source import Source, joined, words_of
+from vastmesh.bake.places import Place, load_arrays, read_into, save_arrays, save_bytes
+from vastmesh.bake.source import Source, corner_of, joined, words_of
 from vastmesh.bake.surface import take
 from vastmesh.core.arrays import Array
-from vastmesh.core.errors import FileError
-from vastmesh.core.files import atomic_write
 from vastmesh.core.jit import (
     Vector,
     add,
@@ -57,33 +54,26 @@ class Cell(NamedTuple):
     number: int
     cell_count: int
     soup_type: np.dtype[Any]
-    slabs: list[Path]
+    slabs: list[Place]
 
     def read(self) -> tuple[Array, Array]:
         """Return the soups of the cell's own triangles, in the source's order, and its guests."""
         runs = np.zeros((len(self.slabs), 3), np.int64)
-        for path, bounds in zip(self.slabs, runs, strict=True):
-            _read_into(path, 16 * self.number, bounds)
+        for place, bounds in zip(self.slabs, runs, strict=True):
+            read_into(place, 16 * self.number, bounds)
         soup = np.empty((runs[:, 2] - runs[:, 0]).sum(), self.soup_type)
         own_count = int((runs[:, 1] - runs[:, 0]).sum())
         ends, table_bytes = [0, own_count], 8 * (2 * self.cell_count + 1)
-        for path, edges in zip(self.slabs, runs.tolist(), strict=True):
+        for place, edges in zip(self.slabs, runs.tolist(), strict=True):
             for kind, (start, end) in enumerate(pairwise(edges)):
                 if end > start:
                     rows = soup[ends[kind] : ends[kind] + end - start]
-                    _read_into(path, table_bytes + start * soup.itemsize, rows)
+                    read_into(place, table_bytes + start * soup.itemsize, rows)
                     ends[kind] += end - start
         return soup[:own_count], soup[own_count:]
 
 
-def _read_into(path: Path, offset: int, array: Array) -> None:
-    with path.open("rb", buffering=0) as file:
-        file.seek(offset)
-        if file.readinto(array.view(np.uint8).data) != array.nbytes:
-            raise FileError(f"the scratch file {path} is cut off")
-
-
-def scatter(path: Path, source: Source, span: slice, grid: Grid, planes: Array) -> Scattered:
+def scatter(place: Place, source: Source, span: slice, grid: Grid, planes: Array) -> Scattered:
     """Write one slab's file. `planes` cut the grid into cells, as in `Bisection`."""
     planes = np.rint(planes * _PLANE_SCALE)
     words = words_of(source.soup(span, source.positions.at(span), grid))
@@ -92,9 +82,7 @@ def scatter(path: Path, source: Source, span: slice, grid: Grid, planes: Array) 
     starts = offsets_of(sizes)
     order = np.empty(starts[-1], np.uint32)
     _sort_into_runs(runs, starts.copy(), order)
-    with atomic_write(path, sync=False) as file:
-        file.write(starts.data)
-        file.write(take(words, order).data)
+    save_bytes(place, [starts, take(words, order)])
 
     guests = np.flatnonzero(runs[:, 1] >= 0)
     hosts = runs[guests, 1:].astype(np.int64) // 2
@@ -103,27 +91,22 @@ def scatter(path: Path, source: Source, span: slice, grid: Grid, planes: Array) 
     return Scattered(np.packbits(sizes[::2] + sizes[1::2] > 0), visits)
 
 
-def write_rim(path: Path, cell: Cell) -> Rim:
+def write_rim(place: Place, cell: Cell) -> Rim:
     """Write a cell's rim, with a few needless triangles in it."""
     own, guests = cell.read()
     near = np.empty(len(own), np.bool_)
     _touch(words_of(guests), words_of(own), np.zeros(2**_FILTER_BITS // 8, np.uint8), near)
     rim = joined([guests, own[near]])
-    save_arrays(path, [rim["face"].copy(), rim["positions"].copy()])
+    save_arrays(place, [rim["face"].copy(), rim["positions"].copy()])
     return Rim(np.array(len(own)))
 
 
-def read_halo(rims: list[Path], own_faces: Array) -> Array:
+def read_halo(rims: list[Place], own_faces: Array) -> Array:
     """Return the (H, 9) coordinates of the triangles in `rims`, less the sorted `own_faces`."""
     faces, positions = map(np.concatenate, zip(*map(load_arrays, rims), strict=True))
     faces, firsts = np.unique(faces, return_index=True)
     foreign = own_faces.take(np.searchsorted(own_faces, faces), mode="clip") != faces
     return take(positions, firsts[foreign])
-
-
-@inlined
-def _corner(words: Array, t: int, k: int) -> Vector:
-    return 1.0 * words[t, 3 * k], 1.0 * words[t, 3 * k + 1], 1.0 * words[t, 3 * k + 2]
 
 
 @inlined
@@ -143,7 +126,7 @@ def _find_runs(words: Array, planes: Array, runs: Array, sizes: Array) -> None:
     """List each triangle's own run, then its guest runs, then -1; and count each run's size."""
     anchor, cell, room = (0.0, 0.0, 0.0), 0, 0.0
     for t in range(len(words)):
-        a, b, c = _corner(words, t, 0), _corner(words, t, 1), _corner(words, t, 2)
+        a, b, c = corner_of(words, t, 0), corner_of(words, t, 1), corner_of(words, t, 2)
         runs[t, 1] = runs[t, 2] = runs[t, 3] = -1
         inside = False
         for attempt in range(2):  # Neighbours in a file mostly lie in the last triangle's ball.
@@ -158,7 +141,7 @@ def _find_runs(words: Array, planes: Array, runs: Array, sizes: Array) -> None:
         sizes[2 * cell] += 1
         count = 1
         for k in range(0 if inside else 3):
-            run = 2 * _descend(planes, _corner(words, t, k))[0] + 1
+            run = 2 * _descend(planes, corner_of(words, t, k))[0] + 1
             if run != 2 * cell + 1 and run != runs[t, 1] and run != runs[t, 2]:
                 runs[t, count] = run
                 sizes[run] += 1

@@ -272,15 +272,21 @@ def _grow(
     while True:
         link = block.fans[hub]
         while left[hub] and end < limit:
-            t, link = link // 3, block.links[link]
+            corner, link = link, block.links[link]
+            t = u16(corner // u16(3))
             if block.taken[t]:
                 continue
             if vertex_end - first > MAX_CLUSTER_VERTICES - 3:
                 limit = end
                 break
             block.taken[t], out.order[end] = True, members[t]
-            for k in range(3):
-                wedge = block.corner_wedges[3 * t + k]
+            # The hub is about to have no triangles left, so it needs no place on the frontier.
+            out.corners[end, 0], vertex_end = _enlist(
+                block.vertices, block.corner_wedges[corner], first, wedges, vertex_end
+            )
+            left[hub] -= 1
+            for k in range(1, 3):
+                wedge = block.corner_wedges[u16(3 * t + (corner + k) % u16(3))]
                 p = block.wedge_points[wedge]
                 vertex, vertex_end = _enlist(block.vertices, wedge, first, wedges, vertex_end)
                 slot, slot_end = _enlist(block.slots, p, first, frontier, slot_end)
@@ -307,7 +313,7 @@ def _grow(
         if best == _NO_KEY:
             hub = _extreme_point(places, left, point_count, center, False)
         else:
-            hub = u16(frontier[best & 0xFF])
+            hub, keys[best & 0xFF] = u16(frontier[best & 0xFF]), _NO_KEY
     out.vertex_starts[cluster + 1] = vertex_end - 1
     out.triangle_starts[cluster + 1] = end
 

@@ -12,6 +12,7 @@ from vastmesh.bake.metric import absorb, outline_cost, quick_cost, shading_weigh
 from vastmesh.bake.patch import (
     BUCKET_COUNT,
     END,
+    FEW_TRIANGLES,
     Patch,
     join_fan,
     leave_fan,
@@ -41,7 +42,7 @@ _FLIP_WEIGHT = 0.5
 _TOPOLOGY_WEIGHT = 0.5
 _FLIP_COSINE = 0.45
 _RETRY_BUCKETS = 12
-"""A blocked point looks again after so many, since its neighbours' collapses may have freed it."""
+"""A blocked point looks again after so many, if a neighbour's collapse may have freed it."""
 _MAX_TRIALS = 12
 
 # A group that is down to this share stops before its error leaps, as when a box has only its
@@ -75,7 +76,7 @@ def collapse_to(
 
     It leaves at least one triangle, and stops early at a leap in cost.
     """
-    points, buckets = patch.points, patch.buckets
+    points, buckets, coarse = patch.points, patch.buckets, count <= FEW_TRIANGLES
     for bucket in range(BUCKET_COUNT):
         buckets[bucket] = END
     for p in range(point_count):
@@ -91,14 +92,18 @@ def collapse_to(
         buckets[bucket], v = points[u].queue_link, points[u].target
         if not points[u].valence:
             continue
+        if points[u].blocked_until > bucket:
+            _enqueue(points, buckets, u, min(i64(points[u].blocked_until), bucket + _RETRY_BUCKETS))
+            continue
         cost = quick_cost(patch, u, v)
         if not points[v].valence or _bucket(cost) > bucket:
             cost = _aim(patch, u)
             if _bucket(cost) > bucket:
                 _enqueue(points, buckets, u, _bucket(cost))
                 continue
-        v, full, toll, dying = _choose(surface, textured, patch, u, cost, bucket)
+        v, full, toll, dying = _choose(surface, textured, coarse, patch, u, cost, bucket)
         if _bucket(full) > bucket:
+            points[u].blocked_until = _bucket(full)
             _enqueue(points, buckets, u, min(_bucket(full), bucket + _RETRY_BUCKETS))
         elif count <= enough and toll.cost > _LEAP**2 * greater(worst.cost, error * error):
             break
@@ -142,7 +147,7 @@ def _aim(patch: Patch, u: int) -> float:
 
 @inlined
 def _choose(
-    surface: Surface, textured: bool, patch: Patch, u: int, cost: float, bucket: int
+    surface: Surface, textured: bool, coarse: bool, patch: Patch, u: int, cost: float, bucket: int
 ) -> tuple[int, float, Toll, int]:
     """Try the target of `u`, whose quick `cost` is given, then others if it is too dear for now.
 
@@ -158,7 +163,9 @@ def _choose(
             edge = squared_distance(xyz(points[u]), xyz(points[v]))
             # Along a short edge, the normal of a bevel would spread over the wide face beside it.
             cost += shading_weight(points[u], points[v]) * greater(reach - 16 * edge, 0.0)
-            slip = texture_slip(surface.uvs, points, corners, u, v) if textured and dying else 0.0
+            slip = 0.0
+            if textured and dying:
+                slip = texture_slip(surface.uvs, points, corners, u, v, coarse)
             if len(surface.colors) and dying:
                 slip = greater(slip, color_spread(surface.colors, points, corners, u, v))
             toll = Toll(greater(cost + slip, lost), cost + slip, outline_cost(patch, u, v) + slip)
@@ -194,9 +201,8 @@ def _inspect(points: Array, corners: Array, u: int, v: int) -> tuple[float, floa
     here, there, locked = xyz(points[u]), xyz(points[v]), points[v].locked
     away, jut = sub(here, there), np.inf
     flipped, doubled, common, dying, reach = False, False, 0, 0, 0.0
-    weakest = (
-        END << 16
-    )  # The least valence among the dying triangles' third points, above that point.
+    # The least valence among the dying triangles' third points, above that point.
+    weakest = END << 16
     link = points[u].fan
     while link != END:  # Which triangles die is random, so nothing here branches.
         corner = corners[link]
@@ -239,6 +245,7 @@ def _merge(surface: Surface, patch: Patch, u: int, v: int) -> None:
     while link != END:
         at, corner, link = link, corners[link], corners[link].link
         ahead, behind = next_corner(at), previous_corner(at)
+        points[corner.ahead].blocked_until = points[corner.behind].blocked_until = 0
         if corner.ahead == v or corner.behind == v:
             leave_fan(points[corner.ahead], corners, ahead)
             leave_fan(points[corner.behind], corners, behind)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vastmesh.bake.surface import read_only
 from vastmesh.core.arrays import Array
 from vastmesh.core.errors import InputError
 from vastmesh.core.jit import (
@@ -27,6 +28,7 @@ _STEPS_PER_EDGE = 64
 _MAX_STEPS = MAX_GRID_COORDINATE  # Half the range: simplification may move points outwards.
 _EXACT_PLACEMENTS = 4
 _EXACT_PLACED_TRIANGLES = 2**22
+_DENSE_VALUES = 8
 _LENGTH_LIMITS = (1e-100, 1e100)
 
 
@@ -59,8 +61,12 @@ def directions_for(matrices: Array, triangle_count: int) -> Array:
 
 def reach_along(corners: Corners, directions: Array) -> Array:
     """Return the least and the greatest product of `corners` with each direction, (2, D)."""
-    reach = np.empty((2, len(directions)))
-    _reach(corners, directions, reach)
+    reach, (values, rows) = np.empty((2, len(directions))), corners
+    if len(values) <= _DENSE_VALUES * len(rows):  # Then it pays to visit each once, in order.
+        used = np.zeros(len(values), np.bool_)
+        _mark(rows, used)
+        rows = read_only(used.nonzero()[0].astype(rows.dtype))
+    _reach(Corners(values, rows), directions, reach)
     return reach
 
 
@@ -123,6 +129,12 @@ def _snap(corners: Corners, origin: Array, scale: float, out: Array) -> None:
             place = scaled(sub(_corner(corners, 3 * t + k), row(origin, 0)), scale)
             for axis in range(3):
                 out[t, 3 * k + axis] = np.rint(place[axis])
+
+
+@kernel
+def _mark(rows: Array, used: Array) -> None:
+    for i in range(len(rows)):
+        used[rows[i]] = True
 
 
 @kernel

@@ -18,6 +18,8 @@ from vastmesh.core.runs import offsets_of
 MAX_CLUSTERS = 32
 
 _ENOUGH_CLUSTERS = 12
+_LOOSE_SHARE = 0.075
+"""Shared points for each triangle. The clusters of one surface have about 0.15."""
 _GROUP = np.dtype(
     [
         ("parent", "i8"),  # itself, until it joins another
@@ -37,6 +39,8 @@ class Grouped(NamedTuple):
     clusters: Clusters
     """Group after group."""
     starts: Array
+    loose: bool
+    """The clusters share few points, as those of many small parts do."""
 
 
 def group_clusters(surface: Surface, clusters: Clusters) -> Grouped:
@@ -57,9 +61,13 @@ def group_clusters(surface: Surface, clusters: Clusters) -> Grouped:
     edges = np.empty(2 * len(clusters.wedges), _EDGE)
     users = np.full(len(surface.points), -1, np.int32)
     labels = np.empty(count, np.int64)
-    _group(surface.wedge_points, clusters.wedges, vertices, boxes, users, groups, edges, labels)
+    shared = _group(
+        surface.wedge_points, clusters.wedges, vertices, boxes, users, groups, edges, labels
+    )
     sizes = np.bincount(labels)
-    return Grouped(clusters.take(labels.argsort(kind="stable")), offsets_of(sizes[sizes > 0]))
+    if len(sizes) > 1:
+        clusters = clusters.take(labels.argsort(kind="stable"))
+    return Grouped(clusters, offsets_of(sizes[sizes > 0]), shared < _LOOSE_SHARE * triangles[-1])
 
 
 @kernel
@@ -72,8 +80,8 @@ def _group(
     groups: Array,
     edges: Array,
     labels: Array,
-) -> None:
-    _connect(wedge_points, wedges, starts, users, groups, edges, labels)
+) -> int:
+    shared = _connect(wedge_points, wedges, starts, users, groups, edges, labels)
     for size in range(1, _ENOUGH_CLUSTERS):
         for g in range(len(groups)):
             if groups[g].parent != g or groups[g].size != size:
@@ -85,6 +93,7 @@ def _group(
                 _join(groups, edges, boxes, min(g, other), max(g, other))
     for c in range(len(groups)):
         labels[c] = _root(groups, c)
+    return shared
 
 
 @helper
@@ -96,9 +105,9 @@ def _connect(
     groups: Array,
     edges: Array,
     neighbours: Array,
-) -> None:
-    """Give each cluster a list of the clusters that it shares points with."""
-    edge_count = 0
+) -> int:
+    """Give each cluster a list of the clusters that it shares points with. Count those points."""
+    edge_count = shared = 0
     for c in range(len(groups)):
         found = 0
         for v in range(starts[c], starts[c + 1]):
@@ -117,7 +126,9 @@ def _connect(
                 owner.last_edge = edge_count
             edge_count += 1
         for i in range(found):
+            shared += groups[neighbours[i]].shared
             groups[neighbours[i]].shared = 0
+    return shared
 
 
 @helper

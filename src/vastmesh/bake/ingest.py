@@ -6,15 +6,15 @@ from vastmesh.asset.batch import SOURCE
 from vastmesh.bake.bisect import bisect
 from vastmesh.bake.cluster import Blocks, cluster_blocks
 from vastmesh.bake.normals import derive_normals, unit
+from vastmesh.bake.source import corner_of, field_of, words_of
 from vastmesh.bake.surface import NO_WITNESS, Clusters, Surface, Triangles, take
 from vastmesh.bake.triangle import is_sliver
 from vastmesh.bake.weld import weld
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import add, greater, kernel, row, scaled, squared_distance, sub
+from vastmesh.core.jit import add, greater, kernel, scaled, squared_distance, sub
 from vastmesh.core.runs import offsets_of
 
 _BLOCK_TRIANGLES = 2048
-
 _COARSE_TRIANGLES = 16384
 
 
@@ -24,34 +24,44 @@ def ingest(soup: Array, meshes: Array, counts: Array, halo: Array) -> tuple[Surf
     `halo` holds the (H, 9) coordinates of every other triangle that touches these, and maybe more.
     Their points are locked, and their faces count in derived normals.
     """
-    corner_count = 3 * len(soup)
-    positions = np.concatenate([soup["positions"], halo]).reshape(-1, 3)
+    centers, witnesses = np.empty((len(soup), 3), np.float32), np.empty((len(soup), 1, 3), np.int32)
+    coarse = len(soup) < _COARSE_TRIANGLES * len(meshes)
+    witnessed = _describe(words_of(soup), coarse, centers, witnesses)
+    # Points are numbered block by block, so that every later pass finds neighbours in the cache.
+    blocks = _blocks(centers, meshes, counts)
+    order = blocks.order
+    positions = _corner_positions(soup, order, halo)
     corner_points, firsts = weld(
         positions, np.repeat(meshes, 3 * counts) if len(meshes) > 1 else meshes[:0]
     )
     points = take(positions, firsts)
     locked = np.zeros(len(points), np.bool_)
-    locked[corner_points[corner_count:]] = True
-    corner_wedges, *wedges = _wedges(soup, points, corner_points)
+    locked[corner_points[3 * len(soup) :]] = True
+    corner_wedges, *wedges = _wedges(soup, order, points, corner_points)
     surface = Surface(points, points.copy(), locked, *wedges)
-    centers, witnesses = np.empty((len(soup), 3), np.float32), np.empty((len(soup), 1, 3), np.int32)
-    coarse = len(soup) < _COARSE_TRIANGLES * len(meshes)
-    witnessed = _describe(positions, coarse, centers, witnesses)
     triangles = Triangles(
         corner_wedges.reshape(-1, 3),
-        soup["material"].copy(),
-        soup["face"].copy(),
-        witnesses if witnessed else witnesses[:0],
+        field_of(soup, "material", order),
+        field_of(soup, "face", order),
+        take(witnesses, order) if witnessed else witnesses[:0].copy(),
     )
-    return surface, cluster_blocks(surface, triangles, _blocks(centers, meshes, counts))
+    in_order = blocks._replace(order=np.arange(len(soup), dtype=np.uint32))
+    return surface, cluster_blocks(surface, triangles, in_order)
 
 
-def _wedges(soup: Array, points: Array, corner_points: Array) -> tuple[Array, ...]:
+def _corner_positions(soup: Array, order: Array, halo: Array) -> Array:
+    positions = np.empty((len(soup) + len(halo), 9), np.int32)
+    field_of(soup, "positions", order, positions[: len(soup)])
+    positions[len(soup) :] = halo
+    return positions.reshape(-1, 3)
+
+
+def _wedges(soup: Array, order: Array, points: Array, corner_points: Array) -> tuple[Array, ...]:
     """Return the wedge at each corner, then the wedges' points, normals, colours and uvs."""
     corner_count = 3 * len(soup)
-    normals = _corner_values(soup, "normals", np.float32, 3)
-    colors = _corner_values(soup, "colors", np.uint8, 4)
-    uvs = _corner_values(soup, "uvs", np.float32, 2)
+    normals = _corner_values(soup, order, "normals", np.float32, 3)
+    colors = _corner_values(soup, order, "colors", np.uint8, 4)
+    uvs = _corner_values(soup, order, "uvs", np.float32, 2)
     keys = corner_points[:corner_count]
     if not len(normals):
         derived = derive_normals(points, corner_points)
@@ -67,10 +77,13 @@ def _wedges(soup: Array, points: Array, corner_points: Array) -> tuple[Array, ..
     return ids, corner_points[firsts], normals, take(colors, firsts), take(uvs, firsts)
 
 
-def _corner_values(soup: Array, name: str, dtype: type[np.generic], width: int) -> Array:
+def _corner_values(
+    soup: Array, order: Array, name: str, dtype: type[np.generic], width: int
+) -> Array:
     if name not in (soup.dtype.names or ()):
         return np.empty((0, width), dtype)
-    values: Array = np.add(soup[name], dtype(0), order="C")  # The sum turns -0 into 0.
+    values = field_of(soup, name, order)
+    values += 0  # That turns -0 into 0.
     return values.reshape(-1, width)
 
 
@@ -86,12 +99,14 @@ def _blocks(centers: Array, meshes: Array, counts: Array) -> Blocks:
         cuts = np.append(np.arange(block_counts[mesh]) * _BLOCK_TRIANGLES, counts[mesh])
         starts[firsts[mesh] : firsts[mesh + 1]] += cuts[:-1]
         order[first:end] = bisect(centers[first:end], cuts).order + int(first)
+        for block in np.split(order[first:end], cuts[1:-1]):
+            block.sort()  # The source's own order mostly has neighbours in a row.
     keys, errors = np.full(firsts[-1], SOURCE), np.zeros((firsts[-1], 2))
     return Blocks(order, starts, np.repeat(meshes, block_counts), keys, errors)
 
 
 @kernel
-def _describe(positions: Array, coarse: bool, centers: Array, witnesses: Array) -> int:
+def _describe(words: Array, coarse: bool, centers: Array, witnesses: Array) -> int:
     """Fill in thrice each triangle's centre, and its witness. Return the count of witnesses.
 
     Vertices alone do not sample a `coarse` mesh or a sliver well enough, so those get the middle of
@@ -99,7 +114,7 @@ def _describe(positions: Array, coarse: bool, centers: Array, witnesses: Array) 
     """
     count = 0
     for t in range(len(centers)):
-        a, b, c = row(positions, 3 * t), row(positions, 3 * t + 1), row(positions, 3 * t + 2)
+        a, b, c = corner_of(words, t, 0), corner_of(words, t, 1), corner_of(words, t, 2)
         total = add(add(a, b), c)
         centers[t, 0], centers[t, 1], centers[t, 2] = total
         witnesses[t, 0, 0] = NO_WITNESS

@@ -1,9 +1,8 @@
 """The jobs of a bake. Each may run in any process that sees the scratch folder, and run twice.
 
-A job takes the path for its bulky output first, and returns a tuple of small arrays.
+A job takes the `Place` for its bulky output first, and returns a tuple of small arrays.
 """
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from vastmesh.bake.grid import (
 from vastmesh.bake.ingest import ingest
 from vastmesh.bake.leftovers import load_leftovers, save_leftovers
 from vastmesh.bake.levels import Plan, build_levels
-from vastmesh.bake.runner import leftovers_path
+from vastmesh.bake.places import Held, Place, leftovers_place, save_bytes
 from vastmesh.bake.source import Source, joined
 from vastmesh.bake.surface import Clusters, Surface, read_only, take
 from vastmesh.core.arrays import Array
@@ -42,7 +41,7 @@ class Placed(NamedTuple):
 
 
 class Whole(NamedTuple):
-    """Small meshes, baked to their roots. The groups' words are in the job's file."""
+    """Small meshes, baked to their roots. The groups' words are in the job's place."""
 
     groups: Array
     links: Array
@@ -61,15 +60,15 @@ class Survey(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Some levels of part of a large mesh. The groups' words are in the job's file."""
+    """Some levels of part of a large mesh. The groups' words are in the job's place."""
 
     groups: Array
     links: Array
     boxes: Array
-    """Of the clusters in the file at `leftovers_path`."""
+    """Of the clusters at `leftovers_place`."""
 
 
-def bake_whole(path: Path, meshes: list[Placed], precision: float | None) -> Whole:
+def bake_whole(place: Place, meshes: list[Placed], precision: float | None) -> Whole:
     """Bake meshes that have the same attributes and ascending numbers, side by side."""
     soups, grids, bounds = [], [], []
     for _, source, matrices, _ in meshes:
@@ -83,11 +82,11 @@ def bake_whole(path: Path, meshes: list[Placed], precision: float | None) -> Who
     numbers = np.array([mesh.number for mesh in meshes], np.uint32)
     counts = np.array([len(soup) for soup in soups])
     surface, clusters = ingest(joined(soups), numbers, counts, _NO_HALO)
-    groups, links, _ = _build(path, surface, clusters, Plan(0, 0, None, meshes[0].textured))
+    groups, links, _ = _build(place, surface, clusters, Plan(0, 0, None, meshes[0].textured))
     return Whole(groups, links, np.array(grids), np.array(bounds))
 
 
-def survey(_: Path, source: Source, span: slice, directions: Array, share: float) -> Survey:
+def survey(_: Place, source: Source, span: slice, directions: Array, share: float) -> Survey:
     """Measure a slab of faces, and sample that `share` of them."""
     corners = source.positions.at(span)
     count = len(corners.rows) // 3
@@ -97,18 +96,18 @@ def survey(_: Path, source: Source, span: slice, directions: Array, share: float
     return Survey(reach_along(corners, directions), centers, shortest_edges(sample))
 
 
-def bake_cell(path: Path, mesh: int, cell: Cell, rims: list[Path], plan: Plan) -> Chunk:
+def bake_cell(place: Place, mesh: int, cell: Cell, rims: list[Place], plan: Plan) -> Chunk:
     """Build the first levels of a cell, whose own rim and whose hosts' rims are given."""
     soup = cell.read()[0]
     halo = read_halo(rims, soup["face"].copy())
     surface, clusters = _ingest_one(mesh, soup, halo)
     del soup
-    return _build(path, surface, clusters, plan)
+    return _build(place, surface, clusters, plan)
 
 
-def bake_leftovers(path: Path, chosen: dict[Path, Array], box: Array, plan: Plan) -> Chunk:
+def bake_leftovers(place: Place, chosen: dict[Place, Array], box: Array, plan: Plan) -> Chunk:
     """Build further levels on clusters from the round before; see `load_leftovers`."""
-    return _build(path, *load_leftovers(chosen, box), plan)
+    return _build(place, *load_leftovers(chosen, box), plan)
 
 
 def warm_up_numba() -> None:
@@ -128,13 +127,14 @@ def _ingest_one(mesh: int, soup: Array, halo: Array) -> tuple[Surface, Clusters]
     return ingest(soup, np.array([mesh], np.uint32), np.array([len(soup)]), halo)
 
 
-def encoded_groups(path: Path, result: Whole | Chunk) -> EncodedGroups:
-    return EncodedGroups(result.groups, result.links, path)
+def encoded_groups(place: Place, result: Whole | Chunk) -> EncodedGroups:
+    words = place.arrays[0] if isinstance(place, Held) else place
+    return EncodedGroups(result.groups, result.links, words)
 
 
-def _build(path: Path, surface: Surface, clusters: Clusters, plan: Plan) -> Chunk:
+def _build(place: Place, surface: Surface, clusters: Clusters, plan: Plan) -> Chunk:
     encoded, left = build_levels(surface, clusters, plan)
-    encoded.spill(path)
+    save_bytes(place, [np.asarray(encoded.words)])
     if len(left.meshes):
-        save_leftovers(leftovers_path(path), surface, left)
+        save_leftovers(leftovers_place(place), surface, left)
     return Chunk(encoded.groups, encoded.links, left.boxes)

@@ -6,7 +6,6 @@ round by round, until one job can finish the mesh. No cut depends on the number 
 """
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,8 @@ from vastmesh.bake.bisect import bisect, even_starts
 from vastmesh.bake.grid import Grid, choose_grid, directions_for, placed_bounds
 from vastmesh.bake.leftovers import meeting
 from vastmesh.bake.levels import STALLED_SHARE, Plan
-from vastmesh.bake.runner import Done, Runner, leftovers_path
+from vastmesh.bake.places import Place, leftovers_place
+from vastmesh.bake.runner import Done, Runner
 from vastmesh.core.arrays import Array
 from vastmesh.core.layout import MAX_CLUSTER_TRIANGLES
 
@@ -113,7 +113,7 @@ class _LargeBake:
 
         def cell(number: int) -> cells.Cell:
             found = np.flatnonzero(present[:, number // 8] & (128 >> number % 8)).tolist()
-            return cells.Cell(number, self._cell_count, soup_type, [slabs[i].path for i in found])
+            return cells.Cell(number, self._cell_count, soup_type, [slabs[i].place for i in found])
 
         rims = run(
             self._name("rim"),
@@ -123,10 +123,10 @@ class _LargeBake:
             self._reporter(_RIMS, self._cell_count),
         )
 
-        def arguments(number: int) -> tuple[int, cells.Cell, list[Path], Plan]:
+        def arguments(number: int) -> tuple[int, cells.Cell, list[Place], Plan]:
             hosts = visits[visit_starts[number] : visit_starts[number + 1], 1].tolist()
-            paths = [rims[i].path for i in (number, *hosts)]
-            return self._mesh.number, cell(number), paths, self._plan(0, last=False)
+            places = [rims[i].place for i in (number, *hosts)]
+            return self._mesh.number, cell(number), places, self._plan(0, last=False)
 
         filled = [number for number, rim in enumerate(rims) if rim.result.triangle_count]
         report = self._reporter(_CELLS, len(filled))
@@ -141,19 +141,19 @@ class _LargeBake:
         parts = [done.result.boxes for done in earlier]
         boxes = np.concatenate(parts)
         files = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        places = np.concatenate([np.arange(len(part)) for part in parts])
+        ranks = np.concatenate([np.arange(len(part)) for part in parts])
         file_boxes = np.array([_around(part) for part in parts])
         job_count = max(round(len(boxes) * MAX_CLUSTER_TRIANGLES / CHUNK_TRIANGLES), 1)
         starts = even_starts(len(boxes), job_count)
         centers = boxes.mean(axis=1) @ _SHEARS[number % len(_SHEARS)]
         order = bisect(centers.astype(np.float32), starts).order
 
-        def arguments() -> Iterator[tuple[dict[Path, Array], Array, Plan]]:
+        def arguments() -> Iterator[tuple[dict[Place, Array], Array, Plan]]:
             for members in np.split(order, starts[1:-1]):
                 members.sort()
                 box = _around(boxes[members])
                 chosen = {
-                    leftovers_path(earlier[file].path): places[members[files[members] == file]]
+                    leftovers_place(earlier[file].place): ranks[members[files[members] == file]]
                     for file in np.flatnonzero(meeting(file_boxes, box))
                 }
                 yield chosen, box, self._plan(number, last=stalled or job_count == 1)

@@ -1,10 +1,8 @@
-"""The clusters that one round of jobs leaves on disk for the next."""
-
-from pathlib import Path
+"""The clusters that one round of jobs leaves for the next."""
 
 import numpy as np
 
-from vastmesh.bake.rows import load_arrays, save_arrays
+from vastmesh.bake.places import Place, load_arrays, save_arrays
 from vastmesh.bake.surface import NO_WITNESS, Clusters, Runs, Surface, take
 from vastmesh.bake.weld import weld
 from vastmesh.core.arrays import Array
@@ -14,24 +12,24 @@ _VERTEX_ARRAYS = 5
 _HALO_ROWS = 1 << 18
 
 
-def save_leftovers(path: Path, surface: Surface, clusters: Clusters) -> None:
+def save_leftovers(place: Place, surface: Surface, clusters: Clusters) -> None:
     """Write clusters, each with its own vertices."""
     points = surface.wedge_points[clusters.wedges]
     vertices = [take(array, points) for array in (surface.points, surface.homes)]
     vertices += [take(a, clusters.wedges) for a in (surface.normals, surface.colors, surface.uvs)]
     numbers = np.arange(len(points), dtype=np.uint32)
-    save_arrays(path, [*vertices, *clusters._replace(wedges=numbers)])
+    save_arrays(place, [*vertices, *clusters._replace(wedges=numbers)])
 
 
-def load_leftovers(chosen: dict[Path, Array], box: Array) -> tuple[Surface, Clusters]:
+def load_leftovers(chosen: dict[Place, Array], box: Array) -> tuple[Surface, Clusters]:
     """Weld the `chosen` clusters of each file, and lock the points that its other clusters use.
 
     The files must include every one with a cluster that meets `box`, which holds the chosen ones.
     """
     vertex_parts, cluster_parts = [], []
-    for path, numbers in chosen.items():
+    for place, numbers in chosen.items():
         if len(numbers):
-            vertices, clusters = _read(path)
+            vertices, clusters = _read(place)
             cluster_parts.append(clusters.take(numbers))
             vertex_parts.append([take(array, cluster_parts[-1].wedges) for array in vertices])
     positions, homes, normals, colors, uvs = map(np.concatenate, zip(*vertex_parts, strict=True))
@@ -53,8 +51,8 @@ def meeting(boxes: Array, box: Array) -> Array:
     return touching
 
 
-def _read(path: Path) -> tuple[list[Array], Clusters]:
-    arrays = load_arrays(path)
+def _read(place: Place) -> tuple[list[Array], Clusters]:
+    arrays = load_arrays(place)
     return arrays[:_VERTEX_ARRAYS], Clusters(*arrays[_VERTEX_ARRAYS:])
 
 
@@ -70,11 +68,11 @@ def _joined(parts: list[Clusters]) -> Clusters:
     return Clusters(*starts, *map(np.concatenate, list(zip(*parts, strict=True))[2:]))
 
 
-def _used_elsewhere(points: Array, chosen: dict[Path, Array], box: Array) -> Array:
+def _used_elsewhere(points: Array, chosen: dict[Place, Array], box: Array) -> Array:
     used = np.zeros(len(points), np.bool_)
     halo: list[Array] = []
-    for count, (path, numbers) in enumerate(chosen.items(), 1):
-        vertices, clusters = _read(path)
+    for count, (place, numbers) in enumerate(chosen.items(), 1):
+        vertices, clusters = _read(place)
         near = meeting(clusters.boxes, box)
         near[numbers] = False
         halo.append(Runs(clusters.vertex_starts, np.flatnonzero(near)).of(vertices[0]))

@@ -9,7 +9,7 @@ from vastmesh.asset.writer import encode_groups
 from vastmesh.bake.cluster import Blocks, cluster_blocks
 from vastmesh.bake.group import Grouped, group_clusters
 from vastmesh.bake.simplify import simplify_groups
-from vastmesh.bake.surface import Clusters, Surface, take
+from vastmesh.bake.surface import NO_WITNESS, Clusters, Surface
 from vastmesh.core.arrays import Array
 from vastmesh.core.layout import ROOT_ERROR
 
@@ -21,6 +21,14 @@ STALLED_SHARE = 0.9
 # little in a mesh that is large enough to have reached such a level.
 _GENTLE_TRIANGLES = 1536
 _GENTLE_LEVEL = 4
+_GENTLE_SHARE = 0.8
+
+_FIRST_SHARE = 3 / 8
+"""What the first level keeps of a large scan. Against a half, that saves an eighth of all the
+triangles to bake and store, and only the closest views draw more."""
+_MOST_SLIVERS = 0.2
+"""With more, a mesh is taken for CAD. That has no triangles to spare, and every level would
+inherit the error."""
 
 
 class Plan(NamedTuple):
@@ -43,15 +51,18 @@ def build_levels(
         grouped = group_clusters(surface, clusters)
         level = plan.first_level + len(encoded)
         batch = _batch(surface, grouped, key, level)
-        meshes = grouped.clusters.meshes[grouped.starts[:-1]]
+        encoded.append(encode_groups(batch))  # Before simplification moves its points.
+        meshes = encoded[-1].groups["mesh"].copy()
         before = _mesh_totals(meshes, grouped.clusters.triangle_starts[grouped.starts])
+        boldly = level == 0 and plan.level_count is not None and _is_even(grouped.clusters)
         gently = (before <= _GENTLE_TRIANGLES) & (level >= _GENTLE_LEVEL)
-        simplified = simplify_groups(surface, grouped, gently, textured=plan.textured)
+        shares = np.where(gently, _GENTLE_SHARE, _FIRST_SHARE if boldly else 0.5)
+        simplified = simplify_groups(surface, grouped, shares, textured=plan.textured)
         errors = simplified.errors[:, 0]
         if plan.level_count is None:
             stalled = _mesh_totals(meshes, simplified.starts) > STALLED_SHARE * before
             errors[stalled | (before <= ROOT_TRIANGLES)] = ROOT_ERROR
-        encoded.append(encode_groups(batch._replace(errors=errors)))
+        encoded[-1].groups["error"] = errors
 
         order = np.arange(simplified.starts[-1], dtype=np.uint32)
         blocks = Blocks(order, simplified.starts, meshes, batch.keys, simplified.errors)
@@ -60,6 +71,12 @@ def build_levels(
             clusters = clusters.take(np.flatnonzero(clusters.errors[:, 0] < ROOT_ERROR))
         key += len(errors)
     return _joined(encoded), clusters
+
+
+def _is_even(source: Clusters) -> bool:
+    """Return whether few of a cell's source triangles are slivers, which alone have witnesses."""
+    sample = source.witnesses[::16, 0, 0]
+    return bool(np.count_nonzero(sample != NO_WITNESS) <= _MOST_SLIVERS * len(sample))
 
 
 def _mesh_totals(meshes: Array, starts: Array) -> Array:
@@ -71,26 +88,27 @@ def _mesh_totals(meshes: Array, starts: Array) -> Array:
 
 
 def _batch(surface: Surface, grouped: Grouped, first_key: int, level: int) -> GroupBatch:
-    """Copy out a level before simplification moves its points. The errors are yet to come."""
+    """Describe a level whose errors are yet to come."""
     clusters, firsts = grouped.clusters, grouped.starts[:-1]
-    positions = take(surface.points, take(surface.wedge_points, clusters.wedges))
     return GroupBatch(
         keys=first_key + np.arange(len(firsts)),
         meshes=clusters.meshes[firsts],
         levels=level,
-        errors=np.empty(0),
+        errors=np.zeros(len(firsts)),
         spheres=_spheres(clusters.boxes, grouped.starts),
         cluster_starts=grouped.starts,
         refined_by=clusters.refined_by,
         vertex_starts=clusters.vertex_starts,
         triangle_starts=clusters.triangle_starts,
-        positions=positions,
-        normals=take(surface.normals, clusters.wedges),
+        positions=surface.points,
+        normals=surface.normals,
         triangles=clusters.corners,
         materials=clusters.materials,
         faces=clusters.faces,
-        colors=take(surface.colors, clusters.wedges),
-        uvs=take(surface.uvs, clusters.wedges),
+        colors=surface.colors,
+        uvs=surface.uvs,
+        wedges=clusters.wedges,
+        wedge_points=surface.wedge_points,
     )
 
 

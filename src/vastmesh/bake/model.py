@@ -55,7 +55,7 @@ def bake_model(
 
     for mesh in meshes:
         if len(mesh.source) > large.CHUNK_TRIANGLES:
-            if remote:
+            if remote and runner.folder:
                 source = mesh.source.in_files(runner.folder / f"source-{mesh.number}")
                 mesh = mesh._replace(source=source)
             baked = large.bake_large(mesh, precision, runner, advance)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import cross, dot, inlined, kernel, row, scaled, sub
+from vastmesh.core.jit import choose, cross, dot, inlined, kernel, row, scaled, sub, u32
 
 CREASE_DEGREES = 40
 """Faces that meet at a greater angle do not share a normal. A 45° chamfer stays sharp."""
 
-_CREASE_COSINE = math.cos(math.radians(CREASE_DEGREES))
+CREASE_COSINE = math.cos(math.radians(CREASE_DEGREES))
 _HALF_CREASE_COSINE = math.cos(math.radians(CREASE_DEGREES / 2))
 
 
@@ -83,8 +83,7 @@ def _sum_normals(
             point = corner_points[3 * t + k]
             mean = row(sums, point)
             along = dot(mean, normal)
-            if least > 0 and (along <= 0 or along * along < least * least * dot(mean, mean)):
-                rough[point] = True
+            rough[point] |= (least > 0) & (along * abs(along) <= least * least * dot(mean, mean))
 
 
 @inlined
@@ -114,16 +113,16 @@ def _split_fans(
     while start < len(corners):
         point, end = corner_points[corners[start]], start
         while end < len(corners) and corner_points[corners[end]] == point:
-            t = corners[end] // 3
-            for k in range(3):
-                neighbour = corner_points[3 * t + k]
+            t, own = u32(corners[end] // u32(3)), u32(corners[end] % u32(3))
+            for k in (choose(own == 0, 1, 0), choose(own == 2, 1, 2)):
+                neighbour = corner_points[u32(3 * t + k)]
                 other = spokes[neighbour]
                 if neighbour == point or faces[t, 3] == 0:
                     continue
                 spokes[neighbour] = end
                 if other >= start:
-                    s = corners[other] // 3
-                    least = _CREASE_COSINE * faces[t, 3] * faces[s, 3]
+                    s = u32(corners[u32(other)] // u32(3))
+                    least = CREASE_COSINE * faces[t, 3] * faces[s, 3]
                     if dot(row(faces, t), row(faces, s)) > least:
                         mine, theirs = _root(parents, end), _root(parents, other)
                         parents[max(mine, theirs)] = min(mine, theirs)

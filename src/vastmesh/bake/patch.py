@@ -28,6 +28,8 @@ from vastmesh.core.layout import MAX_CLUSTER_TRIANGLES, MAX_CLUSTER_VERTICES
 SHARED = -2
 """The owner of a point that more than one group uses."""
 BUCKET_COUNT = 2048
+FEW_TRIANGLES = 1024
+"""In a patch this small, what one sample misses is unlikely to show at another."""
 
 _CACHE_LINE_BYTES = 64
 _MAX_TRIANGLES = MAX_CLUSTERS * MAX_CLUSTER_TRIANGLES
@@ -56,9 +58,10 @@ POINT = np.dtype(
         ("id", "u4"),  # in the surface
         ("wedge", "u4"),  # one of its wedges
         ("winding", "i8"),  # 0 if its fan is closed
+        ("blocked_until", "u2"),  # the bucket of its full cost, until its fan changes; or 0
         ("visited", "?"),
         ("on_rim", "?"),  # the surface ends or folds back there
-        ("padding", "u1", 16),
+        ("padding", "u1", 14),
     ],
     align=True,
 )
@@ -98,6 +101,8 @@ class Patch(NamedTuple):
     """Each triangle's points, as they were before simplifying."""
     places: Array
     """Likewise each point's position."""
+    boxes: Array
+    """Scratch: two corners of a box around each loaded triangle."""
     planes: Array
     """For each point, the quadric of its faces."""
     outlines: Array
@@ -123,6 +128,7 @@ def new_patch(surface: Surface, witness_count: int) -> Patch:
         np.empty(END + 1, CORNER),
         np.empty((_MAX_TRIANGLES, 3), np.uint16),
         np.empty((_MAX_POINTS, 3), np.int32),
+        np.empty((2 * _MAX_TRIANGLES, 3)),
         np.empty(_MAX_POINTS, QUADRIC),
         np.empty(_MAX_POINTS, QUADRIC),
         np.empty(BUCKET_COUNT, np.uint16),
@@ -187,7 +193,7 @@ def load(
 def _reset(point: Record, position: Vector) -> None:
     point.x, point.y, point.z = position
     point.nx = point.ny = point.nz = point.residual = 0.0
-    point.winding = point.seen = point.valence = 0
+    point.winding = point.blocked_until = point.seen = point.valence = 0
     point.fan = END
     point.split = point.suspect = point.on_outline = point.on_rim = False
 

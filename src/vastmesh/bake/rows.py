@@ -1,18 +1,14 @@
 """Arrays in files, read a piece at a time so that they never count as the process's memory."""
 
-import json
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from vastmesh.bake.surface import take
 from vastmesh.core.arrays import Array
-from vastmesh.core.errors import FileError
 from vastmesh.core.files import atomic_write
 from vastmesh.core.sizes import MIB
 
@@ -82,27 +78,3 @@ def spilled(rows: Rows, path: Path) -> FileRows:
     with atomic_write(path, sync=False) as file:
         file.write(rows.data)
     return FileRows(path, 0, rows.dtype, rows.shape)
-
-
-def save_arrays(path: Path, arrays: Iterable[Array]) -> None:
-    """Write arrays whole or not at all: a line of JSON with their types, then their bytes.
-
-    `np.save` and `np.load` would hold the GIL many times as long.
-    """
-    arrays = [np.asarray(array, order="C") for array in arrays]
-    head = json.dumps([(dtype_to_descr(array.dtype), array.shape) for array in arrays])
-    with atomic_write(path, sync=False) as file:
-        file.writelines([f"{head}\n".encode(), *(_bytes_of(array) for array in arrays)])
-
-
-def load_arrays(path: Path) -> list[Array]:
-    """Return what `save_arrays` wrote. Raises `ValueError` or `FileError` if it is cut off."""
-    with path.open("rb") as file:
-        arrays = [np.empty(shape, descr_to_dtype(d)) for d, shape in json.loads(file.readline())]
-        if any(file.readinto(_bytes_of(array)) != array.nbytes for array in arrays):
-            raise FileError(f"the scratch file {path} is cut off")
-    return arrays
-
-
-def _bytes_of(array: Array) -> memoryview:
-    return array.reshape(-1).view(np.uint8).data

@@ -12,6 +12,7 @@ from pathlib import Path
 import filelock
 
 from vastmesh import __version__
+from vastmesh.asset.container import VERSION
 from vastmesh.core.mesh import Mesh
 from vastmesh.core.sizes import MIB
 
@@ -20,6 +21,8 @@ Stamp = list[str | int]
 
 _THREADS = 16
 _BLOCK_BYTES = 16 * MIB
+_THREADED_BYTES = 256 * MIB
+"""Less is not worth sharing: each thread leaves a heap behind, for a later bake to fill anew."""
 
 
 def stamp(path: Path) -> Stamp:
@@ -32,8 +35,8 @@ def stamp(path: Path) -> Stamp:
 
 
 def digest(*values: object) -> str:
-    """Return a file name that stands for some JSON values and this version of vastmesh."""
-    return hashlib.sha256(json.dumps([__version__, *values]).encode()).hexdigest()[:32]
+    """Return a file name that stands for some JSON values, this vastmesh and its format."""
+    return hashlib.sha256(json.dumps([__version__, VERSION, *values]).encode()).hexdigest()[:32]
 
 
 def mesh_digest(mesh: Mesh) -> str:
@@ -42,7 +45,7 @@ def mesh_digest(mesh: Mesh) -> str:
     contents = [array.reshape(-1).view("u1") for array in arrays if array is not None]
     blocks = [c[i : i + _BLOCK_BYTES] for c in contents for i in range(0, len(c), _BLOCK_BYTES)]
     with ThreadPoolExecutor(_THREADS) as pool:
-        run = pool.map if len(blocks) > len(contents) else map
+        run = pool.map if sum(map(len, contents)) > _THREADED_BYTES else map
         hashes = list(run(lambda block: hashlib.sha256(block.data).hexdigest(), blocks))
     return digest([None if a is None else (a.shape, a.dtype.str) for a in arrays], hashes)
 
@@ -100,8 +103,8 @@ def _delete(folders: Iterable[Path]) -> None:
     """Freeing gigabytes of cached pages takes seconds, so threads share the files."""
     folders = [folder for folder in folders if not folder.is_symlink()]
     paths = [path for folder in folders for path in folder.glob("*")]
-    if len(paths) > _THREADS:
-        with ThreadPoolExecutor(_THREADS) as pool:
+    with suppress(OSError), ThreadPoolExecutor(_THREADS) as pool:
+        if sum(path.lstat().st_size for path in paths) > _THREADED_BYTES:
             pool.map(Path.unlink, paths)
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Simplifying each group of a level to half, with the points that groups share held still."""
+"""Simplifying each group of a level, with the points that groups share held still."""
 
 import math
 from typing import NamedTuple
@@ -8,6 +8,7 @@ import numpy as np
 from vastmesh.bake import quadric
 from vastmesh.bake.bridges import measure_bridges
 from vastmesh.bake.collapse import collapse_to
+from vastmesh.bake.creases import drop_faded_creases
 from vastmesh.bake.group import Grouped
 from vastmesh.bake.loose import grow_loose_parts
 from vastmesh.bake.measure import measure
@@ -40,16 +41,18 @@ class Simplified(NamedTuple):
 
 
 def simplify_groups(
-    surface: Surface, grouped: Grouped, gently: Array, *, textured: bool
+    surface: Surface, grouped: Grouped, shares: Array, *, textured: bool
 ) -> Simplified:
-    """Halve each group, moving points and wedges of `surface` that no other group uses.
+    """Reduce each group to about its share of its triangles.
 
-    Groups marked in `gently` lose only a quarter. `textured` makes uvs count in the error. With or
-    without it, no triangle mixes two islands of an atlas.
+    That moves points and wedges of `surface` that no other group uses. `textured` makes uvs count
+    in the error. With or without it, no triangle mixes two islands of an atlas.
     """
     count, group_count = len(grouped.clusters.corners), len(grouped.starts) - 1
     earlier = grouped.clusters.witnesses.shape[1]
-    kept = max(min(_WITNESSES_PER_GROUP * group_count // count, 2 * earlier + 1, _MAX_WITNESSES), 1)
+    # A small part is all tips, and what its own witnesses miss no neighbour's will show.
+    budget = _WITNESSES_PER_GROUP * group_count * (2 if grouped.loose else 1)
+    kept = max(min(budget // count, 2 * earlier + 1, _MAX_WITNESSES), 1)
     triangles = Triangles(
         np.empty((count, 3), np.uint32),
         np.empty(count, np.uint32),
@@ -58,7 +61,8 @@ def simplify_groups(
     )
     out = Simplified(triangles, np.zeros(group_count + 1, np.int64), np.empty((group_count, 2)))
     owners = np.full(len(surface.points), -1, np.int32)
-    _simplify(surface, *grouped, gently, textured, owners, new_patch(surface, kept), out)
+    patch = new_patch(surface, kept)
+    _simplify(surface, grouped.clusters, grouped.starts, shares, textured, owners, patch, out)
     return out
 
 
@@ -67,7 +71,7 @@ def _simplify(
     surface: Surface,
     clusters: Clusters,
     starts: Array,
-    gently: Array,
+    shares: Array,
     textured: bool,
     owners: Array,
     patch: Patch,
@@ -90,11 +94,12 @@ def _simplify(
         point_count, count = load(surface, clusters, first, end, owners, patch)
         add_planes(patch, point_count, len(materials))
         add_outlines(surface, materials, textured, patch, point_count)
-        target = _target(count, gently[g])
+        target = _target(count, shares[g])
         toll = collapse_to(surface, textured, patch, point_count, count, target, inherited)
         _slide(patch, point_count)
         grow_loose_parts(patch, point_count, greater(math.sqrt(toll.cost), inherited))
         _store_points(patch.points, point_count, surface.points)
+        drop_faded_creases(surface, patch, point_count)
 
         distance = _distance(
             surface.homes,
@@ -136,13 +141,12 @@ def _distance(
 
 
 @helper
-def _target(count: int, gently: bool) -> int:
-    """Return about half, or three quarters if `gently`, in whole clusters."""
+def _target(count: int, share: float) -> int:
+    """Return about that share of `count` in whole clusters, ties going down; or half of one."""
     clusters = (count + MAX_CLUSTER_TRIANGLES // 2) // MAX_CLUSTER_TRIANGLES
     if clusters < 2:
         return count // 2
-    kept = min((3 * clusters + 3) // 4, clusters - 1) if gently else clusters // 2
-    return kept * MAX_CLUSTER_TRIANGLES
+    return min(int(share * clusters + 0.45), clusters - 1) * MAX_CLUSTER_TRIANGLES
 
 
 @helper

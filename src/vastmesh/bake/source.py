@@ -9,8 +9,9 @@ import numpy as np
 
 from vastmesh.bake.grid import Corners, Grid
 from vastmesh.bake.rows import FileRows, Rows, by_reference, spilled
-from vastmesh.bake.surface import read_only, take
+from vastmesh.bake.surface import read_only, take, take_words
 from vastmesh.core.arrays import Array
+from vastmesh.core.jit import Vector, inlined
 from vastmesh.core.model import SourceMesh
 
 _FIELDS = {"normals": ("<f4", 9), "colors": ("u1", 12), "uvs": ("<f4", 6)}
@@ -96,7 +97,23 @@ def words_of(soup: Array) -> Array:
     return soup.view(np.int32).reshape(len(soup), soup.itemsize // 4)
 
 
+def field_of(soup: Array, name: str, order: Array, out: Array | None = None) -> Array:
+    """Return `soup[name][order]`, several times faster."""
+    assert soup.dtype.fields
+    dtype, offset = soup.dtype.fields[name][:2]
+    out = np.empty(len(order), dtype) if out is None else out
+    take_words(words_of(soup), order, offset // 4, out)
+    return out
+
+
+@inlined
+def corner_of(words: Array, t: int, k: int) -> Vector:
+    return 1.0 * words[t, 3 * k], 1.0 * words[t, 3 * k + 1], 1.0 * words[t, 3 * k + 2]
+
+
 def joined(soups: list[Array]) -> Array:
     """Concatenate soups as words, which is many times faster than field by field."""
+    if len(soups) == 1:
+        return soups[0]
     words = np.concatenate([words_of(soup) for soup in soups])
     return words.reshape(-1).view(soups[0].dtype)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import kernel
+from vastmesh.core.jit import i64, inlined, kernel
 from vastmesh.core.runs import offsets_of
 
 NO_WITNESS = -(2**31)
@@ -111,10 +111,18 @@ def take(array: Array, rows: Array) -> Array:
     if not len(array):
         return array
     result = np.empty((len(rows), *array.shape[1:]), array.dtype)
-    width = array.nbytes // len(array) // 4
-    words, out = (a.reshape(-1).view(np.uint32) for a in (array, result))
-    _take(read_only(words), read_only(rows.astype(np.uint32, "C", copy=False)), width, out)
+    take_words(array, rows, 0, result)
     return result
+
+
+def take_words(array: Array, rows: Array, first_word: int, out: Array) -> None:
+    """Fill each row of `out` from one of the `rows` of `array`, from its `first_word` on."""
+    if len(rows):
+        words, taken = (a.reshape(-1).view(np.uint32) for a in (array, out))
+        stride, rows = len(words) // len(array), rows.astype(np.uint32, "C", copy=False)
+        _take(
+            read_only(words[first_word:]), read_only(rows), stride, len(taken) // len(rows), taken
+        )
 
 
 def read_only(array: Array) -> Array:
@@ -137,15 +145,21 @@ def _copy_runs(source: Array, sources: Array, starts: Array, row_bytes: int, out
 
 
 @kernel
-def _take(words: Array, rows: Array, width: int, out: Array) -> None:
+def _take(words: Array, rows: Array, stride: int, width: int, out: Array) -> None:
+    # The loops unroll for a width that is a constant.
     if width == 1:
-        for i in range(len(rows)):
-            out[i] = words[rows[i]]
+        _take_rows(words, rows, stride, i64(1), out)
     elif width == 3:
-        for i in range(len(rows)):
-            for k in range(3):
-                out[np.uint64(3 * i + k)] = words[np.uint64(3 * rows[i] + k)]
+        _take_rows(words, rows, stride, i64(3), out)
+    elif width == 9:
+        _take_rows(words, rows, stride, i64(9), out)
     else:
-        for i in range(len(rows)):
-            for k in range(width):
-                out[np.uint64(width * i + k)] = words[np.uint64(width * rows[i] + k)]
+        _take_rows(words, rows, stride, width, out)
+
+
+@inlined
+def _take_rows(words: Array, rows: Array, stride: int, width: int, out: Array) -> None:
+    for i in range(len(rows)):
+        first = stride * rows[i]
+        for k in range(width):
+            out[np.uint64(width * i + k)] = words[np.uint64(first + k)]

@@ -10,6 +10,7 @@ from vastmesh.bake.patch import END, Patch, next_corner, previous_corner
 from vastmesh.bake.surface import Surface
 from vastmesh.core.arrays import Array
 from vastmesh.core.jit import (
+    Vector,
     add,
     choose,
     dot,
@@ -27,37 +28,75 @@ from vastmesh.core.jit import (
 )
 
 WedgeHeirs = tuple[int, int, int, int]
+_Mapped = tuple[Vector, Vector]
+"""A position and its uv."""
 
 
 @helper
-def texture_slip(uvs: Array, points: Array, corners: Array, u: int, v: int) -> float:
-    """Return the squared distance by which the texture at `u` moves if `u` merges into `v`."""
+def texture_slip(uvs: Array, points: Array, corners: Array, u: int, v: int, coarse: bool) -> float:
+    """Return the squared distance by which the texture moves if `u` merges into `v`.
+
+    That is measured at `u`. In a `coarse` patch, where one edge can span a whole wave of the
+    mapping, it is measured in the middle of the longest new edge too.
+    """
     here, there = xyz(points[u]), xyz(points[v])
     best, slip, heirs = -np.inf, 0.0, wedge_heirs(corners, points[u].fan, v)
-    link = points[u].fan
+    link, longest, length = points[u].fan, u16(END), 0.0
     while link != END:
         at, corner, link = link, corners[link], corners[link].link
         if corner.ahead == v or corner.behind == v:
             continue
-        a, b = sub(xyz(points[corner.ahead]), there), sub(xyz(points[corner.behind]), there)
-        d = sub(here, there)
-        aa, ab, bb, ad, bd = dot(a, a), dot(a, b), dot(b, b), dot(a, d), dot(b, d)
-        scale = 1 / (aa * bb - ab * ab + 1e-30)
-        s, t = (bb * ad - ab * bd) * scale, (aa * bd - ab * ad) * scale
-        inside = lesser(lesser(s, t), 1 - s - t)
-        if inside > best:
-            best = inside
-            origin = heir_wedge(heirs, corner.wedge)
-            wedge_a, wedge_b = corners[next_corner(at)].wedge, corners[previous_corner(at)].wedge
-            moved = span = 0.0
-            for k in range(2):
-                along_a = 1.0 * uvs[wedge_a, k] - uvs[origin, k]
-                along_b = 1.0 * uvs[wedge_b, k] - uvs[origin, k]
-                miss = s * along_a + t * along_b + uvs[origin, k] - uvs[corner.wedge, k]
-                moved += miss * miss
-                span += along_a * along_a + along_b * along_b
-            slip = lesser(dot(d, d), moved * (aa + bb) / (span + 1e-30))
-    return slip
+        start, wanted = _uv(uvs, heir_wedge(heirs, corner.wedge)), _uv(uvs, corner.wedge)
+        inside, miss = _miss(uvs, points, corners, at, (there, start), (here, wanted))
+        best, slip = greater(inside, best), choose(inside > best, miss, slip)
+        reach = squared_distance(there, xyz(points[corner.ahead]))
+        longest, length = choose(reach > length, at, longest), greater(reach, length)
+
+    if coarse and longest != END:
+        edge, best, across = corners[longest], -np.inf, 0.0
+        ends = add(
+            _uv(uvs, heir_wedge(heirs, edge.wedge)), _uv(uvs, corners[next_corner(longest)].wedge)
+        )
+        middle = scaled(add(there, xyz(points[edge.ahead])), 0.5), scaled(ends, 0.5)
+        link = points[u].fan
+        while link != END:
+            if corners[link].wedge == edge.wedge:
+                inside, miss = _miss(
+                    uvs, points, corners, link, (here, _uv(uvs, edge.wedge)), middle
+                )
+                best, across = greater(inside, best), choose(inside > best, miss, across)
+            link = corners[link].link
+        slip = greater(slip, across)
+    return lesser(slip, squared_distance(here, there))
+
+
+@inlined
+def _uv(uvs: Array, wedge: int) -> Vector:
+    return 1.0 * uvs[wedge, 0], 1.0 * uvs[wedge, 1], 0.0
+
+
+@helper
+def _miss(
+    uvs: Array, points: Array, corners: Array, at: int, apex: _Mapped, sample: _Mapped
+) -> tuple[float, float]:
+    """Map a sample through the triangle of corner `at`, with that corner moved to `apex`.
+
+    Returns the sample's least barycentric weight, and the squared distance on the surface between
+    its own uv and the one that it gets.
+    """
+    a, b = (
+        sub(xyz(points[corners[at].ahead]), apex[0]),
+        sub(xyz(points[corners[at].behind]), apex[0]),
+    )
+    d = sub(sample[0], apex[0])
+    aa, ab, bb, ad, bd = dot(a, a), dot(a, b), dot(b, b), dot(a, d), dot(b, d)
+    scale = 1 / (aa * bb - ab * ab + 1e-30)
+    s, t = (bb * ad - ab * bd) * scale, (aa * bd - ab * ad) * scale
+    along_a = sub(_uv(uvs, corners[next_corner(at)].wedge), apex[1])
+    along_b = sub(_uv(uvs, corners[previous_corner(at)].wedge), apex[1])
+    moved = squared_distance(add(apex[1], add(scaled(along_a, s), scaled(along_b, t))), sample[1])
+    span = dot(along_a, along_a) + dot(along_b, along_b)
+    return lesser(lesser(s, t), 1 - s - t), moved * (aa + bb) / (span + 1e-30)
 
 
 @inlined

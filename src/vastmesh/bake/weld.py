@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import helper, i64, inlined, kernel, u16, u32
+from vastmesh.core.jit import choose, helper, i64, inlined, kernel, u16, u32
 
 
 class Welded(NamedTuple):
@@ -23,48 +23,57 @@ def weld(*columns: Array) -> Welded:
     count = len(columns[0])
     words = [c.reshape(count, -1).view(np.uint32) for c in columns if len(c)]
     rows = words[0] if len(words) == 1 else np.concatenate(words, axis=1)
-    ids, firsts = np.empty(count, np.uint32), np.empty(count, np.uint32)
-    # Corners mostly share points six to one, and a small table stays in the cache.
-    for most in (count // 4, count):
-        found = _number_rows(rows, np.zeros(2 << most.bit_length(), np.uint32), ids, firsts)
-        if found >= 0:
-            break
-    return Welded(ids, firsts[:found])
+    ids, firsts, slots = (np.empty(count, np.uint32) for _ in range(3))
+    table = np.empty(1 << (count // 2).bit_length(), np.uint32)
+    found = _number_rows(rows, table, slots, ids, firsts)
+    return Welded(ids, firsts[:found].copy())
 
 
 @kernel
-def _number_rows(rows: Array, table: Array, ids: Array, firsts: Array) -> int:
-    """Fill `ids` and `firsts`, and return the count of ids, or -1 once `table` is half full.
-
-    That is an open-addressed set of row numbers, plus one.
-    """
-    if rows.shape[1] == 3:  # Positions, for which the loops unroll.
-        return _fill(rows, i64(3), table, ids, firsts)
-    return _fill(rows, rows.shape[1], table, ids, firsts)
+def _number_rows(rows: Array, table: Array, slots: Array, ids: Array, firsts: Array) -> int:
+    """Fill `ids` and `firsts`, and return the count of ids. The other arrays are scratch."""
+    waiting, count, seed = firsts, len(rows), i64(0)
+    for i in range(count):
+        waiting[i] = i
+    while count:
+        if rows.shape[1] == 3:  # Positions, for which the loops unroll.
+            count = _match(rows, i64(3), seed, waiting[:count], table, slots, ids)
+        else:
+            count = _match(rows, rows.shape[1], seed, waiting[:count], table, slots, ids)
+        seed += 1
+    for i in range(len(rows)):
+        first, firsts[u32(count)] = ids[i], i
+        ids[i] = choose(first == i, u32(count), ids[first])
+        count += first == i
+    return count
 
 
 @inlined
-def _fill(rows: Array, width: int, table: Array, ids: Array, firsts: Array) -> int:
-    mask, count = np.uint64(len(table) - 1), 0
-    for i in range(len(rows)):
-        digest = np.uint64(0)
+def _match(
+    rows: Array, width: int, seed: int, waiting: Array, table: Array, slots: Array, ids: Array
+) -> int:
+    """Set the `ids` of waiting rows to the first equal row. Return how many must go on waiting.
+
+    The first row that is hashed to a slot takes it, and rows that differ from that one wait for
+    another `seed`. Unlike probing that never branches, so its cache misses overlap.
+    """
+    for j in range(len(waiting)):
+        digest = np.uint64(seed)
         for k in range(width):
-            digest = (digest ^ np.uint64(rows[i, k])) * np.uint64(0x9E3779B97F4A7C15)
-        slot = (digest >> np.uint64(36)) & mask
-        while table[slot]:
-            other, same = u32(table[slot] - 1), True
-            for k in range(width):
-                same &= rows[other, k] == rows[i, k]
-            if same:
-                ids[i] = ids[other]
-                break
-            slot = (slot + np.uint64(1)) & mask
-        else:
-            table[slot], ids[i], firsts[count] = i + 1, count, i
-            count += 1
-            if 2 * count > len(table):
-                return -1
-    return count
+            digest = (digest ^ digest >> np.uint64(29)) + np.uint64(rows[waiting[j], k])
+            digest *= np.uint64(0x9E3779B97F4A7C15)
+        slots[j] = digest >> np.uint64(32) & np.uint64(len(table) - 1)
+    for j in range(len(waiting)):
+        last = u32(len(waiting) - 1 - j)
+        table[slots[last]] = waiting[last]
+    count = u32(0)
+    for j in range(len(waiting)):
+        i, first, differs = waiting[j], table[slots[j]], False
+        for k in range(width):
+            differs |= rows[first, k] != rows[i, k]
+        ids[i], waiting[count] = first, i
+        count = u32(count + differs)
+    return i64(count)
 
 
 @helper

@@ -17,14 +17,34 @@ _BYTES_PER_TRIANGLE = 0.75
 
 LEAST_MEMORY_BYTES = _BASE_BYTES + _JOB_BYTES
 
+_HELD_CHUNKS = 16
+_HELD_BYTES_PER_TRIANGLE = 210
+
 _THREADS_PER_PROCESS = 4
 _CREW_TRIANGLES = 6_000_000
 """With fewer, the bake would be over before helper processes had started."""
 
 
+def held_bytes(model: Model, memory_bytes: int) -> int:
+    """Return the memory to set aside for the bake's work, or 0 if that goes to scratch files.
+
+    Those take a tenth of the time, and a bake of a few seconds has no need to resume.
+    """
+    from vastmesh.bake.large import CHUNK_TRIANGLES
+
+    triangle_count = _triangle_count(model)
+    size_bytes = _HELD_BYTES_PER_TRIANGLE * triangle_count
+    brief = triangle_count <= _HELD_CHUNKS * CHUNK_TRIANGLES
+    return size_bytes if brief and 4 * size_bytes <= memory_bytes - LEAST_MEMORY_BYTES else 0
+
+
+def _triangle_count(model: Model) -> int:
+    return sum(len(mesh.faces) for mesh in model.meshes)
+
+
 def start_workers(model: Model, workers: int | None, memory_bytes: int) -> Executor:
     """Return an executor of at most `workers` threads, by default one for each core."""
-    triangle_count = sum(len(mesh.faces) for mesh in model.meshes)
+    triangle_count = _triangle_count(model)
     attributes = max(sum(a is not None for a in (m.normals, m.colors, m.uvs)) for m in model.meshes)
     job_bytes = _JOB_BYTES + attributes * _ATTRIBUTE_BYTES
     spare = memory_bytes - _BASE_BYTES - int(_BYTES_PER_TRIANGLE * triangle_count)
