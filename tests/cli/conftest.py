@@ -57,6 +57,8 @@ def scheduler():
     """The address of a Dask cluster of two worker processes."""
     from distributed import LocalCluster
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": None}
+    # With no dashboard address at all, the scheduler's status pages would take port 8787.
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"host": "127.0.0.1", "scheduler_kwargs": quiet, "memory_limit": None}
     with LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster:
         yield cluster.scheduler_address

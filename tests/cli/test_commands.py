@@ -103,6 +103,26 @@ def test_the_demo_fits_the_adapter_and_can_be_saved(run, ball, monkeypatch):
     assert np.abs(lossy - exact[..., :3]).mean() < 3
 
 
+def test_the_demo_passes_its_port_and_size_to_the_viewer(run, monkeypatch):
+    shown = []
+    monkeypatch.setattr("vastmesh.demo.build_demo", lambda *_, **__: (Scene(), None))
+    monkeypatch.setattr("vastmesh.viewer.view", lambda *_, **options: shown.append(options))
+    run("demo", "--serve", "--port", 8800)
+    run("demo", "--window", "--size", "48x32")
+    assert [(each["port"], each["size"]) for each in shown] == [(8800, None), (0, (48, 32))]
+
+
+def test_progress_is_drawn_on_a_terminal_and_costs_a_script_nothing(ball):
+    arguments = "-m", "vastmesh", "render", ball, "--orbit", "2", "--size", "32x32", "-o"
+    assert "rich" not in python("-X", "importtime", *arguments, "quiet").stderr.split()
+    screen, terminal = pytest.importorskip("pty").openpty()
+    command, environment = [sys.executable, *arguments, "shown"], os.environ | {"TERM": "xterm"}
+    subprocess.run(command, stderr=terminal, env=environment, check=True)
+    assert b"rendering 2 views" in os.read(screen, 1 << 16)
+    os.close(screen)
+    os.close(terminal)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -124,6 +144,11 @@ def test_the_demo_fits_the_adapter_and_can_be_saved(run, ball, monkeypatch):
         ("render BALL -o a.png --adapter abacus", "abacus"),
         ("render BALL -o a.png --format npy", "--format"),
         ("render BALL -o out --cameras gone", "gone"),
+        ("render BALL -o a.set --orbit 3 --azimuth 0", "--orbit and --azimuth"),
+        ("render BALL -o a.set --cameras gone --elevation 9", "--cameras and --elevation"),
+        ("render BALL -o a.png --keep-applied-transform", "is for --cameras"),
+        ("demo -o a.png --save nowhere/a.json", "no folder nowhere"),
+        ("demo -o a.png --port 8800", "is for --serve"),
         ("render BALL -o BALL --orbit 2", "ball.vmesh"),
     ],
 )

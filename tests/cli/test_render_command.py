@@ -162,3 +162,10 @@ def test_dask_writes_the_same_files_though_a_worker_dies(run, ball, scheduler):
 def test_a_log_shows_progress(run, ball, monkeypatch):
     monkeypatch.setattr("vastmesh.cli.batch.run._LOG_INTERVAL_S", 0)
     assert "1 of 2 views" in run("render", ball, "-o", "out", "--orbit", 2, *SMALL).err
+
+
+def test_the_tests_cluster_leaves_the_dashboards_port_alone(scheduler):
+    from distributed import Client
+
+    with Client(scheduler, set_as_default=False) as client:
+        assert 8787 not in client.scheduler_info()["services"].values()

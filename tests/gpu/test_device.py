@@ -1,12 +1,14 @@
 import logging
+import signal
 import subprocess
 import sys
 
+import cffi
 import numpy as np
 import pytest
 
 import vastmesh as vm
-from vastmesh.gpu import Device, DeviceLostError, SplitBuffer, native
+from vastmesh.gpu import Device, DeviceLostError, SplitBuffer, native, native_commands, wgpu_header
 from vastmesh.gpu.readback import Readbacks
 from vastmesh.gpu.scatter import Scatterer
 from vastmesh.gpu.scratch import Scratch
@@ -91,3 +93,50 @@ def test_a_split_buffer_keeps_writes_across_shards_and_growth():
     assert len(buffer.shards) == 6 and np.array_equal(data.view(np.uint32), expected.ravel())
     with pytest.raises(vm.DeviceError, match="2 MiB for the test"):
         buffer.grow(2 << 20)
+
+
+def test_other_users_of_cffi_are_not_given_wgpus_saved_header(monkeypatch):
+    monkeypatch.setattr(cffi, "FFI", wgpu_header._CachedFfi)  # as while wgpu is being imported
+    ffi = cffi.FFI()
+    ffi.cdef("typedef short first_t;")
+    ffi.cdef("typedef first_t pair_t[2];")
+    assert ffi.sizeof("pair_t") == 4
+
+
+def test_a_user_without_a_home_folder_can_start():
+    program = """
+import os, pwd
+for name in ("HOME", "XDG_CACHE_HOME"):
+    os.environ.pop(name, None)
+pwd.getpwuid = {}.__getitem__
+import vastmesh
+assert vastmesh.list_adapters()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_mappings_that_nobody_waits_for_leave_nothing_behind(gpu):
+    gpu.flush()
+    before = len(native_commands._outcomes)
+    for _ in range(5):
+        Readbacks(gpu).start({"a": (gpu.buffer("a", 4), 4)})
+    gpu.flush()
+    assert len(native_commands._outcomes) <= before
+
+
+def test_ctrl_c_during_a_read_is_raised_after_it(gpu, monkeypatch):
+    class Interrupted(dict):
+        def pop(self, ticket):  # Within wgpu's callback, which swallows exceptions.
+            outcome = super().pop(ticket)
+            outcome.append(native_commands.lib.WGPUMapAsyncStatus_Success)
+            signal.raise_signal(signal.SIGINT)
+            return outcome
+
+    gpu.flush()
+    monkeypatch.setattr(native_commands, "_outcomes", Interrupted())
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            gpu.read(gpu.buffer("a", 4), 4)
+    finally:
+        signal.signal(signal.SIGINT, usual)

@@ -18,6 +18,7 @@ from support.rendering import (
 
 import vastmesh as vm
 from vastmesh.gpu import Device
+from vastmesh.render.drawing import Tally
 
 SIZE = (200, 150)
 ALL = ("color", "depth", "normal", "instance")
@@ -123,6 +124,40 @@ def test_32_bit_atomics_give_the_same_picture(make_renderer, lumpy):
     for eye in [(0, 0, 9), (1, 0, 9), (3, 3, 3)]:
         camera = vm.Camera.look_at(eye, (0, 0, 0), size=SIZE)
         assert_same_picture(*(r.render(scene, camera, ALL, max_error=0.1) for r in (narrow, wide)))
+
+
+def test_32_bit_atomics_finish_textures_that_exceed_the_budget(make_renderer, monkeypatch):
+    image = np.random.default_rng(0).integers(0, 256, (1536, 1536, 4), np.uint8)
+    textures = {f"{role}_texture": vm.Texture(image.copy()) for role in ("base_color", "emissive")}
+    scene = scene_of(square(material=vm.Material(emissive=(0.2, 0.2, 0.2), **textures)))
+    camera = vm.Camera.look_at((0.1, -0.6, 1.2), (0, 0, 0), size=(640, 640))
+    expected = make_renderer("64MiB").render(scene, camera)
+    add = Tally.add
+
+    def add_unless_endless(tally, *arguments):
+        assert tally.passes < 200
+        add(tally, *arguments)
+
+    monkeypatch.setattr(Tally, "add", add_unless_endless)
+    frame = make_renderer("1536KiB", device=Device(atomics_64=False)).render(scene, camera)
+    assert frame.stats.passes > 3
+    assert_same_picture(frame, expected)
+
+
+@pytest.mark.parametrize("has_subgroups", [False, True])
+def test_the_thread_layouts_for_gpus_and_cpus_give_the_same_picture(
+    make_renderer, gpu, lumpy, has_subgroups
+):
+    other = Device()
+    other.is_cpu, other.has_subgroups = not gpu.is_cpu, has_subgroups and gpu.has_subgroups
+    random = np.random.default_rng(0)
+    corners = random.uniform(-3, 3, (12_000, 1, 3)) + random.normal(0, 0.3, (12_000, 3, 3))
+    shards = vm.Mesh(corners.reshape(-1, 3), np.arange(36_000).reshape(-1, 3))
+    camera = vm.Camera.look_at((1, 2, 9), (0, 0, 0), size=(203, 149))
+    for scene in (scene_of(vm.Mesh(*cube()), crowd(3)), scene_of(shards), scene_of(lumpy[0])):
+        frames = [make_renderer(device=each).render(scene, camera, ALL) for each in (gpu, other)]
+        assert np.isfinite(frames[0].depth).any()
+        assert_same_picture(*frames)
 
 
 def test_interactive_frames_sharpen_into_the_finished_one(make_renderer, huge):

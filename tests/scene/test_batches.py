@@ -148,3 +148,27 @@ def test_compiled_and_interpreted_packing_give_the_same_bits():
         loop(matrices, np.array([0.1, 7, -3]), 1.7, *outputs)
         results.append(np.column_stack(outputs))
     assert np.array_equal(*results)
+
+
+def test_moving_the_same_instances_again_piles_nothing_up():
+    scene = vm.Scene()
+    batch = scene.add(MESH, at(range(6)))
+    start, moved = scene.snapshot().batches.states[0].instances, [4, 1, 2]
+    batch.update(moved, at([0, 0, 0]), vm.InstanceParameters(scale=2))
+    for step in range(50):
+        batch.update(moved, at([step, 7, 8]))
+        batch.update([4, 1, 3], at([9, step, 9]))
+    instances = scene.snapshot().batches.states[0].instances
+    assert batch.transforms[:, 0, 3].tolist() == [0, 49, 8, 9, 9, 5]
+    assert batch.parameters.scale.tolist() == [1, 2, 2, 1, 2, 1]
+    assert sum(len(patch.rows) for patch in instances.patches) == 6
+    assert start.living()[1][:, 0, 3].tolist() == list(range(6))
+
+
+def test_bounds_of_many_turned_instances_are_those_of_their_corners():
+    matrices = np.tile(np.eye(4), (6000, 1, 1))
+    matrices[:, :3] = np.random.default_rng(0).normal(size=(6000, 3, 4))
+    scene = vm.Scene()
+    scene.add(vm.Mesh(MESH.vertices + 3, MESH.faces), matrices)
+    corners = (matrices[:, :3, :3] @ (MESH.vertices + 3).T + matrices[:, :3, 3:]).swapaxes(1, 2)
+    assert np.allclose(scene.bounds, [corners.min(axis=(0, 1)), corners.max(axis=(0, 1))])

@@ -138,7 +138,7 @@ class Streaming(RuleBasedStateMachine):
         self.add(1)
         self.add(1)
         if warm:
-            self.finished_frame([(choice, page) for page in range(10) for choice in (0, 1)], 0)
+            self.finished_frame([(choice, page) for page in range(10) for choice in (0, 1)])
 
     @rule(pinned=st.integers(1, 3))
     def add(self, pinned):
@@ -221,21 +221,20 @@ class Streaming(RuleBasedStateMachine):
     @precondition(lambda self: self.sources)
     @rule(
         spots=st.lists(st.tuples(st.integers(0, 7), st.integers(0, PAGES - 1)), max_size=50),
-        leave_free=st.integers(0, 30),
     )
-    def finished_frame(self, spots, leave_free):
+    def finished_frame(self, spots):
         while self.frames:
             self.end_frame(0)
         self.disk.let_all_through()
         wait_until(lambda: not self.streamer._loader._reading)
         before = self.streamer.stats()
         keys = [PageKey(self.pick(choice), page) for choice, page in spots]
-        room = max(self.streamer.residency.slot_count - len(self.pins()) - leave_free, 0)
+        room = max(self.streamer.residency.slot_count - len(self.pins()), 0)
         try:
             self.streamer.wait_for_pins()
             assert self.pins() <= self.sink.linked
             while keys:
-                count = self.streamer.fetch(keys, leave_free=leave_free)
+                count = self.streamer.fetch(keys)
                 fits = [n for n in range(len(keys) + 1) if len(set(keys[:n]) - self.pins()) <= room]
                 assert count == max(1, *fits)
                 assert set(keys[:count]) <= self.sink.table.keys()
@@ -250,7 +249,7 @@ class Streaming(RuleBasedStateMachine):
     @precondition(lambda self: self.sources)
     @rule(choice=st.integers(0, 7))
     def finished_frame_of_a_whole_source(self, choice):
-        self.finished_frame([(choice, page) for page in range(PAGES)], 0)
+        self.finished_frame([(choice, page) for page in range(PAGES)])
 
     @invariant()
     def the_books_match_the_sink_and_the_budget(self):

@@ -143,9 +143,9 @@ def test_a_finished_frame_of_many_passes_reads_each_page_once_and_logs_nothing(s
     assert not caplog.records
 
 
-def test_fetch_keeps_slots_and_leaves_room(start):
+def test_fetch_keeps_slots(start):
     streamer, sink, keys = start(NumberedSource(200))
-    assert streamer.fetch(keys(range(100)), leave_free=10) == 54
+    assert streamer.fetch(keys(range(54))) == 54
     kept = np.array(list(sink.table.values()))
     assert streamer.fetch(keys([3, *range(100, 200)]), keep_slots=kept) == 11
     assert set(keys(range(54))) <= sink.table.keys()

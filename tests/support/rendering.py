@@ -38,7 +38,9 @@ def gpu():
     """One device for all tests, so that each shader is compiled once."""
     from vastmesh.gpu import Device
 
-    return Device()
+    device = Device()
+    device.is_discrete = False  # So that the tests' small scenes take the occlusion phase too.
+    return device
 
 
 @pytest.fixture

@@ -110,6 +110,19 @@ def test_a_slow_page_skips_to_the_newest_frame_and_holds_up_no_other(server):
         assert slow.recv(10) == b"49"
 
 
+def test_a_better_picture_never_replaces_a_later_frame(server):
+    first, second = b"first", b"second"
+    with open_socket(server.url) as page:
+        server.publish(first, "")
+        assert page.recv(10) == first
+        server.publish(second, "")
+        server.improve(first, b"first, sharp")
+        assert page.recv(10) == second
+        server.improve(second, b"second, sharp")
+        page.send(SHOWN)
+        assert page.recv(10) == b"second, sharp"
+
+
 def test_the_address_comes_before_the_model_is_opened(tmp_path):
     os.mkfifo("never.json")  # Reading it waits for a writer.
     with Program("-m", "vastmesh", "view", "never.json", "--serve", cwd=tmp_path) as program:

@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -202,6 +203,23 @@ def test_any_size_loss_and_sleep_are_survived(fly, rainbow, reference):
         assert shows(pilot.settle(), reference(pilot.viewer.camera))
 
 
+def test_a_drag_asks_for_each_frame_ahead_and_stops_asking_when_it_rests(fly, rainbow):
+    from vastmesh.viewer.fronts.link import link
+
+    pilot, canvas = fly(rainbow), Mock()
+    pilot.settle()
+    canvas.get_physical_size.return_value, canvas.get_pixel_ratio.return_value = (320, 240), 1.0
+    link(pilot.viewer, canvas, Mock(), pilot.viewer.draw)
+    (draw,) = canvas.request_draw.call_args.args
+    pilot.drag((160, 120), (166, 120))
+    asked = []
+    for _ in range(6):
+        canvas.reset_mock()
+        draw()
+        asked.append(canvas.request_draw.called)
+    assert asked[0] and not asked[-1]
+
+
 def width_shown(pilot):
     pilot.settle()
     return np.isfinite(pilot.frame.depth).any(axis=0).sum()
@@ -236,6 +254,44 @@ def test_watching_reloads_and_outlives_a_broken_file(fly, name):
     assert pilot.viewer.camera == camera
 
 
+def test_watching_notices_a_side_file_that_changes_goes_and_comes(fly):
+    def shown_after(change):
+        pilot.lines.clear()
+        change()
+        eventually(lambda: pilot.wait(0.05) or any("Reloaded" in line for line in pilot.lines))
+        pilot.settle()
+        return pilot.frame.color[120, 160, :3].tolist()
+
+    def paint(color):
+        Image.new("RGB", (4, 4), color).save("skin.png")
+
+    corners = "v -1 -1 0\nv 1 -1 0\nv 0 1 0\nvt 0 0\nf 1/1 2/1 3/1\n"
+    Path("model.obj").write_text(f"mtllib model.mtl\nusemtl skin\n{corners}")
+    Path("model.mtl").write_text("newmtl skin\nKd 0 1 0\nmap_Kd skin.png\n")
+    paint("red")
+    pilot = fly("model.obj", vm.Camera.look_at((0, 0, 4), (0, 0, 0)), watch=True, view="unlit")
+    assert shown_after(lambda: paint("blue")) == [0, 0, 255]
+    with pytest.warns(vm.VastmeshWarning, match="skin.png"):
+        assert shown_after(Path("skin.png").unlink) == [0, 255, 0]
+    assert shown_after(lambda: paint("red")) == [255, 0, 0]
+
+
+def test_watching_notices_the_heightmap_of_a_scene_file(fly):
+    def write(height):
+        np.save("new.npy", np.full((3, 3), height, np.float32))
+        os.replace("new.npy", "hills.npy")
+
+    write(1)
+    Path("scene.json").write_text(
+        '{"format": "vastmesh scene", "version": 1, "batches": [{"content": 0, "first_id": 0}],'
+        '"objects": [{"kind": "terrain", "location": "hills.npy"}]}'
+    )
+    pilot = fly("scene.json", watch=True)
+    write(5)
+    eventually(lambda: pilot.wait(0.05) or any("Reloaded" in line for line in pilot.lines))
+    assert pilot.viewer.scene.bounds[:, 1] == pytest.approx(5, abs=0.01)
+
+
 @pytest.mark.parametrize(
     ("arguments", "options", "cause"),
     [
@@ -252,7 +308,9 @@ def test_bad_arguments_are_named(fly, arguments, options, cause):
         fly(*arguments, **options)
 
 
-@pytest.mark.parametrize(("front", "module"), [("window", "glfw"), ("browser", "simplejpeg")])
+@pytest.mark.parametrize(
+    ("front", "module"), [("window", "glfw"), ("browser", "rendercanvas.base")]
+)
 def test_a_missing_extra_is_named(monkeypatch, front, module):
     monkeypatch.setitem(sys.modules, module, None)
     monkeypatch.delitem(sys.modules, f"vastmesh.viewer.fronts.{front}", raising=False)

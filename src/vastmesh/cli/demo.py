@@ -15,6 +15,7 @@ def demo(
     output: Annotated[Path, Option("--output", "-o", help="The image to write.")] = _DEFAULT_IMAGE,
     window: Annotated[bool, Option("--window", help="Fly through it in a window.")] = False,
     serve: Annotated[bool, Option("--serve", help="Fly through it in a browser.")] = False,
+    port: options.Port = None,
     save: Annotated[Path | None, Option(help="Also save it as a scene's .json.")] = None,
     seed: Annotated[int, Option(metavar="N", help="Another valley.")] = 0,
     small: Annotated[
@@ -30,29 +31,46 @@ def demo(
     stats: options.Stats = False,
 ) -> None:
     """Render a generated valley of billions of triangles."""
-    from vastmesh.cli.images import still_files
-    from vastmesh.cli.job import Hardware, Job, Look, render_still
-    from vastmesh.core.terminal import progress_bar
-    from vastmesh.demo import build_demo
+    from vastmesh.cli.startup import loading_drivers
+
+    with loading_drivers():
+        from vastmesh.cli.images import still_files
+        from vastmesh.cli.job import Hardware, Job, Look, render_still
+        from vastmesh.core.terminal import progress_bar
+        from vastmesh.demo import build_demo
 
     options.refuse_both(window=window, serve=serve)
+    options.check_port(port, serve=serve)
+    if save:
+        options.check_destination(save)
     files = still_files(output, ["color"])
     look = Look.checked(["color"], max_error, samples, "shaded")
     hardware = Hardware(budget, adapter=adapter)
     with hardware.renderer() as renderer:
         small = renderer.device.is_cpu if small is None else small
-    size_px = options.parse_image_size(size or ("1280x720" if small else "1920x1080"))
+        size_px = options.parse_image_size(size or ("1280x720" if small else "1920x1080"))
 
-    note(f"generating the {'small' if small else 'full'} valley; the first time takes longest")
-    with progress_bar() as progress:
-        scene, camera = build_demo(seed, small=small, size=size_px, progress=progress)
-    triangles = sum(len(batch) * batch.content.triangle_count for batch in scene.batches)
-    say(f"{sum(map(len, scene.batches)):,} instances, {triangles:,} triangles")
-    if save:
-        scene.save(save)
-    if window or serve:
-        from vastmesh.viewer import view
+        note(f"generating the {'small' if small else 'full'} valley; the first time takes longest")
+        with progress_bar() as progress:
+            scene, camera = build_demo(seed, small=small, size=size_px, progress=progress)
+        triangles = sum(len(batch) * batch.content.triangle_count for batch in scene.batches)
+        say(f"{sum(map(len, scene.batches)):,} instances, {triangles:,} triangles")
+        if save:
+            scene.save(save)
+        if not (window or serve):
+            job = Job(scene, ["color"], look, hardware)
+            render_still(job, renderer, camera, files, stats=stats)
+            return
 
-        view(scene, camera, serve=serve, title="demo", max_error=max_error, **hardware._asdict())
-    else:
-        render_still(Job(scene, ["color"], look, hardware), camera, files, stats=stats)
+    from vastmesh.viewer import view
+
+    view(
+        scene,
+        camera,
+        serve=serve,
+        port=port or 0,
+        size=size_px if size else None,
+        title="demo",
+        max_error=max_error,
+        **hardware._asdict(),
+    )

@@ -20,9 +20,12 @@ _EXTRAS = {
 
 def doctor(adapter: options.Adapter = None) -> None:
     """List the GPUs and prove that one renders, or say what to install."""
-    from vastmesh.gpu import list_adapters
+    from vastmesh.cli.startup import loading_drivers
 
-    show_table(_installation())
+    with loading_drivers():
+        from vastmesh.gpu import list_adapters
+
+        show_table(_installation())
     say("")
     for found in list_adapters():
         kind = "CPU, far slower than a GPU" if found.is_cpu else "GPU"
@@ -35,10 +38,12 @@ def doctor(adapter: options.Adapter = None) -> None:
 def _installation() -> dict[str, str]:
     from importlib.metadata import version
 
+    from vastmesh import __version__
+
     present = [extra for extra, module in _EXTRAS.items() if find_spec(module)]
     absent = [extra for extra in _EXTRAS if extra not in present]
     return {
-        "Versions": ", ".join(f"{name} {version(name)}" for name in ("vastmesh", "wgpu", "numba")),
+        "Versions": f"vastmesh {__version__}, wgpu {version('wgpu')}, numba {version('numba')}",
         "System": f"{platform.platform()}, Python {platform.python_version()}",
         "Extras": ", ".join(present) or "none",
         "Not installed": ", ".join(absent) or "none",

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from vastmesh.cli.options import check_destination
 from vastmesh.core.arrays import Array
 from vastmesh.core.errors import InputError
 from vastmesh.core.files import atomic_write
+from vastmesh.formats.pictures import jpeg, png
 
 _EXACT_SUFFIXES = (".npy", ".tif", ".tiff")
 SUFFIXES = (".png", ".jpg", ".jpeg", *_EXACT_SUFFIXES)
@@ -40,16 +40,16 @@ def _check_suffix(output: str, suffix: str) -> None:
         raise InputError(f"{output} is saved as {', '.join(allowed)}, not as {suffix!r}")
 
 
-def save_image(path: Path, pixels: Array) -> None:
+def save_image(path: Path, pixels: Array, threads: int = 1) -> None:
     """Write `pixels` atomically, in the format that the suffix names. Only JPEG changes them."""
     with atomic_write(path) as file:
         match path.suffix.lower():
             case ".npy":
                 np.save(file, pixels)
             case ".png":
-                Image.fromarray(pixels).save(file, "PNG", compress_level=3)
+                file.write(png(pixels, threads))
             case ".jpg" | ".jpeg":
-                Image.fromarray(pixels).convert("RGB").save(file, "JPEG", quality=85, subsampling=0)
+                file.write(jpeg(pixels, full_chroma=True))
             case _:
                 import tifffile
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -60,16 +61,16 @@ class _ContentPickler(pickle.Pickler):
         return value.content_id if isinstance(value, Asset) else None
 
 
-def render_still(job: Job, camera: Camera, files: Mapping[str, Path], *, stats: bool) -> None:
+def render_still(
+    job: Job, renderer: Renderer, camera: Camera, files: Mapping[str, Path], *, stats: bool
+) -> None:
     """Render one view, and save each output to its file."""
-    with job.hardware.renderer() as renderer:
-        frame = renderer.render(job.scene, camera, outputs=job.outputs, **job.look._asdict())
-        totals = renderer.stats
+    frame = renderer.render(job.scene, camera, outputs=job.outputs, **job.look._asdict())
     for output, file in files.items():
-        save_image(file, frame.images[output])
+        save_image(file, frame.images[output], os.cpu_count() or 1)
         say(f"{file}: {output}, {camera.size[0]} x {camera.size[1]}")
     if stats:
-        show_stats(frame.stats, totals)
+        show_stats(frame.stats, renderer.stats)
 
 
 def show_stats(drawn: FrameStats, totals: RendererStats) -> None:

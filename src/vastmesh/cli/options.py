@@ -30,6 +30,10 @@ Adapter = Annotated[
     str | None, Option(metavar="NAME", help="The GPU: its index in `doctor`, or part of its name.")
 ]
 Stats = Annotated[bool, Option("--stats", help="Print what was drawn and the memory it needed.")]
+Unlit = Annotated[bool, Option("--unlit", help="Show a scan's colours as captured.")]
+Port = Annotated[
+    int | None, Option(metavar="N", help="For --serve, on 127.0.0.1.  [default: a free one]")
+]
 Scheduler = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="A Dask scheduler, whose workers see the same folders."),
@@ -49,6 +53,11 @@ def check_destination(file: Path) -> None:
         raise FileError(f"cannot write {file}: it is a folder")
     if not file.parent.is_dir():
         raise FileError(f"cannot write {file}: there is no folder {file.parent}")
+
+
+def check_port(port: int | None, *, serve: bool) -> None:
+    if port is not None and not serve:
+        raise InputError("--port is for --serve")
 
 
 def refuse_both(**given: object) -> None:

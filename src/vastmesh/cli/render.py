@@ -22,11 +22,15 @@ def render(
         Option(metavar="WxH", help="The image's size.  [default: 1920x1080, or each camera's own]"),
     ] = None,
     up: options.Up = None,
-    azimuth: Annotated[float, Option(metavar="DEGREES", help="Turn from the front.")] = 35,
-    elevation: Annotated[float, Option(metavar="DEGREES", help="Height above the horizon.")] = 22,
+    azimuth: Annotated[
+        float | None, Option(metavar="DEGREES", help="Turn from the front.  [default: 35]")
+    ] = None,
+    elevation: Annotated[
+        float | None, Option(metavar="DEGREES", help="Height above the horizon.  [default: 22]")
+    ] = None,
     max_error: options.MaxError = 1.0,
     samples: options.Samples = 1,
-    unlit: Annotated[bool, Option("--unlit", help="Show a scan's colours as captured.")] = False,
+    unlit: options.Unlit = False,
     view: Annotated[
         Literal["clusters", "lod", "triangles"] | None, Option(help="Colour by what is drawn.")
     ] = None,
@@ -36,7 +40,9 @@ def render(
     keep_applied_transform: Annotated[
         bool, Option("--keep-applied-transform", help="Take nerfstudio's poses as they are saved.")
     ] = False,
-    orbit: Annotated[int | None, Option(metavar="N", help="Render a turntable of N views.")] = None,
+    orbit: Annotated[
+        int | None, Option(metavar="N", min=1, help="Render a turntable of N views.")
+    ] = None,
     file_format: Annotated[
         Literal["png", "jpg", "npy", "tiff"] | None,
         Option("--format", help="[default: png for color, npy for the rest]"),
@@ -55,39 +61,53 @@ def render(
     A set goes to OUTPUT/color/NAME.png, OUTPUT/depth/NAME.npy and so on, after the photographs.
     Run the same command again to resume it.
     """
-    from vastmesh.cli.batch.run import render_set
-    from vastmesh.cli.images import still_files, suffix_for
-    from vastmesh.cli.job import Hardware, Job, Look, render_still
-    from vastmesh.cli.opening import open_scene
-    from vastmesh.core.camera import FULL_HD, Camera
-    from vastmesh.formats.cameras import read_cameras
+    from vastmesh.cli.startup import loading_drivers
 
     is_set = cameras is not None or orbit is not None
     options.refuse_both(cameras=cameras, orbit=orbit)
+    options.refuse_both(cameras=cameras, azimuth=azimuth)
+    options.refuse_both(cameras=cameras, elevation=elevation)
+    options.refuse_both(orbit=orbit, azimuth=azimuth)
     options.refuse_both(unlit=unlit, view=view)
     options.refuse_both(stats=stats, scheduler=scheduler)
     if (scheduler or file_format) and not is_set:
         raise InputError("--scheduler and --format are for a set of views: --cameras or --orbit")
-    names = list(dict.fromkeys(outputs.lower().replace(",", " ").split()))
-    look = Look.checked(names, max_error, samples, view or ("unlit" if unlit else "shaded"))
-    suffixes = {name: suffix_for(name, file_format) for name in names}
-    size_px = options.parse_image_size(size) if size else FULL_HD
+    if keep_applied_transform and cameras is None:
+        raise InputError("--keep-applied-transform is for --cameras")
+    angles = {"azimuth": azimuth, "elevation": elevation}
+    given_angles = {name: degrees for name, degrees in angles.items() if degrees is not None}
 
-    # All that can be refused quickly comes before the scene, which may need a long bake.
-    files = {} if is_set else still_files(output, names)
-    undo = not keep_applied_transform
-    views = read_cameras(cameras, undo_applied_transform=undo) if cameras else []
-    scene = open_scene(source, up)
+    with loading_drivers():
+        from vastmesh.cli.images import still_files, suffix_for
+        from vastmesh.cli.job import Hardware, Job, Look, render_still
+        from vastmesh.core.camera import FULL_HD, Camera
+        from vastmesh.formats.cameras import read_cameras
+        from vastmesh.scene.opening import scene_of
+
+        names = list(dict.fromkeys(outputs.lower().replace(",", " ").split()))
+        look = Look.checked(names, max_error, samples, view or ("unlit" if unlit else "shaded"))
+        suffixes = {name: suffix_for(name, file_format) for name in names}
+        size_px = options.parse_image_size(size) if size else FULL_HD
+
+        # All that can be refused quickly comes before the scene, which may need a long bake.
+        files = {} if is_set else still_files(output, names)
+        undo = not keep_applied_transform
+        views = read_cameras(cameras, undo_applied_transform=undo) if cameras else []
+        scene = scene_of(source, up)
+    if up not in (None, scene.up):
+        raise InputError(f"{source} was saved with {scene.up} up, which --up cannot change")
     job = Job(scene, names, look, Hardware(budget, mesh_budget, adapter))
 
     if not is_set:
-        camera = Camera.framing(
-            scene.bounds, size_px, scene.up, azimuth=azimuth, elevation=elevation
-        )
-        render_still(job, camera, files, stats=stats)
+        camera = Camera.framing(scene.bounds, size_px, scene.up, **given_angles)
+        with job.hardware.renderer() as renderer:
+            render_still(job, renderer, camera, files, stats=stats)
         return
+
+    from vastmesh.cli.batch.run import render_set
+
     if orbit is not None:
-        views = Camera.orbit(scene.bounds, orbit, size_px, scene.up, elevation=elevation)
+        views = Camera.orbit(scene.bounds, orbit, size_px, scene.up, **given_angles)
     elif size:
         views = [camera.resized(size_px) for camera in views]
     render_set(job, views, output, suffixes, overwrite=overwrite, scheduler=scheduler, stats=stats)

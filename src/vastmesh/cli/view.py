@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from typer import Option
 
 from vastmesh.cli import options
-from vastmesh.core.errors import InputError
 
 
 def view(
@@ -13,14 +12,12 @@ def view(
     serve: Annotated[
         bool, Option("--serve", help="Show it in a browser, at the address that is printed.")
     ] = False,
-    port: Annotated[
-        int | None, Option(metavar="N", help="For --serve, on 127.0.0.1.  [default: a free one]")
-    ] = None,
+    port: options.Port = None,
     watch: Annotated[bool, Option("--watch", help="Reload the file when it changes.")] = False,
     up: options.Up = None,
     size: Annotated[str | None, Option(metavar="WxH", help="The window's size.")] = None,
     max_error: options.MaxError = 1.0,
-    unlit: Annotated[bool, Option("--unlit", help="Show a scan's colours as captured.")] = False,
+    unlit: options.Unlit = False,
     view: Annotated[
         Literal["clusters", "lod", "triangles", "residency"] | None,
         Option(help="Colour by what is drawn."),
@@ -30,12 +27,13 @@ def view(
     adapter: options.Adapter = None,
 ) -> None:
     """Fly through a model in a window or a browser. H shows the controls."""
-    from vastmesh import viewer
+    from vastmesh.cli.startup import loading_drivers
 
     options.refuse_both(unlit=unlit, view=view)
     options.refuse_both(serve=serve, size=size)
-    if port is not None and not serve:
-        raise InputError("--port is for --serve")
+    options.check_port(port, serve=serve)
+    with loading_drivers():
+        from vastmesh import viewer
     viewer.view(
         source,
         up=up,

@@ -1,8 +1,7 @@
 """A GPU device: its limits, its buffers and its loss."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,8 +10,9 @@ import wgpu
 from vastmesh.core.arrays import Array
 from vastmesh.core.errors import DeviceError, InputError
 from vastmesh.core.sizes import format_size
-from vastmesh.gpu import interrupts, native
+from vastmesh.gpu import interrupts, native, native_commands
 from vastmesh.gpu.adapters import ATOMICS_64, choose_adapter, largest_heap_bytes
+from vastmesh.gpu.native_commands import Commands, Mapping
 
 Buffer: TypeAlias = Any
 """A `wgpu.GPUBuffer`."""
@@ -26,7 +26,7 @@ READBACK = _Usage.MAP_READ | _Usage.COPY_DST
 QUERY = _Usage.QUERY_RESOLVE | _Usage.COPY_SRC
 
 _SPIN_SECONDS = 2e-3
-"""Waking from a sleep takes a good part of a short frame."""
+"""Waking from a sleep, ours or the driver's, takes a good part of a short frame."""
 
 
 class DeviceLostError(DeviceError):
@@ -60,6 +60,7 @@ class Device:
         self.wgpu: Any = borrow or _request_device(*self._request)
         self.name: str = self.wgpu.adapter.info["device"]
         self.is_cpu: bool = self.wgpu.adapter.info["adapter_type"] == "CPU"
+        self.is_discrete: bool = self.wgpu.adapter.info["adapter_type"] == "DiscreteGPU"
         self.has_64_bit_atomics = atomics_64 and set(ATOMICS_64) <= self.wgpu.features
         self.has_subgroups = "subgroup" in self.wgpu.features
         self.has_timestamps = "timestamp-query" in self.wgpu.features
@@ -110,49 +111,49 @@ class Device:
     def refusal(self, name: str, size_bytes: int) -> DeviceError:
         return DeviceError(f"{self.name} cannot hold {format_size(size_bytes)} for the {name}")
 
-    def write(self, buffer: Buffer, offset_bytes: int, data: Array) -> None:
+    def write(self, buffer: Buffer, offset_bytes: int, data: Array | bytes) -> None:
         """Copy `data` now; it reaches the buffer after all submitted work and before any later."""
-        if data.size:
-            flat = np.ascontiguousarray(data).reshape(-1)
-            self.wgpu.queue.write_buffer(buffer, offset_bytes, flat.view(np.uint8))
+        whole = data if isinstance(data, bytes) else np.ascontiguousarray(data)
+        native_commands.write(self.wgpu, buffer, offset_bytes, whole)
 
-    def submit(self, encoder: Any, *before: Any) -> None:
-        """Submit an encoder's commands, after any command buffers that were finished earlier."""
-        # On a lost device `finish` raises, where `submit` would abort the process.
-        self.wgpu.queue.submit([*before, encoder.finish()])
+    def commands(self) -> Commands:
+        return Commands(self.wgpu)
 
-    def wait(self, promise: Any, *, is_latest: bool = True) -> None:
-        """Block until `promise` is kept. Without `is_latest`, later work is left running."""
+    def submit(self, encoder: Any) -> None:
+        """Submit one of wgpu's own encoders, which unlike `commands` can hold render passes."""
+        self.wgpu.queue.submit([encoder.finish()])
+
+    def wait(self, mapping: Mapping, *, is_latest: bool = True) -> Array:
+        """Return the mapped bytes when they come. Without `is_latest`, later work runs on."""
         if self._is_known_lost or native.was_destroyed(self.wgpu):
             self.raise_if_lost()  # Polling it would free the memory that is lent out.
         spin_until = time.perf_counter() + (0 if self.is_cpu else _SPIN_SECONDS)
-        while not native.is_settled(promise):
-            native.poll(self.wgpu, until_idle=is_latest)
-            if time.perf_counter() > spin_until and not native.is_settled(promise):
+        while not mapping.is_settled():
+            is_long = time.perf_counter() >= spin_until
+            native_commands.poll(self.wgpu, until_idle=is_latest and is_long)
+            if is_long and not mapping.is_settled():
                 time.sleep(1e-4)
                 interrupts.raise_if_forced()
                 self.raise_if_lost()
-        try:
-            promise.sync_wait()
-        except RuntimeError:
+        if mapping.has_failed:
             self.raise_if_lost()
-            raise
+            raise DeviceError(f"{self.name} could not hand its results to the host")
+        return np.frombuffer(mapping.memory(), np.uint8)
 
     def flush(self) -> None:
         """Finish all writes and submitted work, which frees their staging memory."""
-        self.submit(self.wgpu.create_command_encoder())
-        native.poll(self.wgpu, until_idle=True)
+        self.commands().submit()
+        native_commands.poll(self.wgpu, until_idle=True)
 
     def read(self, buffer: Buffer, size_bytes: int, offset_bytes: int = 0) -> Array:
         """Return a copy of a buffer's bytes, once all earlier work is done."""
         if size_bytes == 0:
             return np.empty(0, np.uint8)
         staging = self.unbound_buffer("readback", size_bytes, READBACK)
-        encoder = self.wgpu.create_command_encoder()
-        encoder.copy_buffer_to_buffer(buffer, offset_bytes, staging, 0, size_bytes)
-        self.submit(encoder)
-        self.wait(native.map_after_submit(staging, size_bytes))
-        return np.frombuffer(staging.read_mapped(), np.uint8)
+        commands = self.commands()
+        commands.copy(buffer, offset_bytes, staging, 0, size_bytes)
+        commands.submit()
+        return interrupts.deferring(lambda: self.wait(Mapping(staging, size_bytes)).copy())
 
     def raise_if_lost(self) -> None:
         try:
@@ -161,15 +162,21 @@ class Device:
             self._is_known_lost = True
             raise DeviceLostError(f"{self.name} was lost") from error
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
+    def in_use(self) -> AbstractContextManager[None]:
         """Refuse a forked child, and turn wgpu's errors after a loss into `DeviceLostError`."""
+        return _Use(self)
+
+
+class _Use:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+
+    def __enter__(self) -> None:
         native.refuse_forked_child()
-        try:
-            yield
-        except (wgpu.GPUError, AttributeError):  # The second, from mapping on a destroyed device.
-            self.raise_if_lost()
-            raise
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, wgpu.GPUError):
+            self._device.raise_if_lost()
 
 
 def _request_device(adapter: int | str | None, allow_cpu: bool, atomics_64: bool) -> Any:

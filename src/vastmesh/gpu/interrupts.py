@@ -5,14 +5,16 @@ swallows what the handler raises and leaves a promise that is never kept; elsewh
 would leave books half written.
 """
 
+import _signal  # type: ignore[import-not-found]  # `signal` spends ten times as long on enums
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
-_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, n)]
+Result = TypeVar("Result")
+
+_SIGNALS = [getattr(_signal, n) for n in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, n)]
 
 _handlers: dict[int, Callable[[int, FrameType | None], Any]] = {}
 _held: list[tuple[int, FrameType | None]] = []
@@ -22,22 +24,20 @@ class ForcedInterrupt(KeyboardInterrupt):
     """A second Ctrl-C, which does not wait. Whatever it interrupts must be thrown away."""
 
 
-@contextmanager
-def deferred() -> Iterator[None]:
-    """Deliver those signals at the next `safe_point`, or else at the end of the block."""
+def deferring(action: Callable[[], Result]) -> Result:
+    """Run an action, and deliver those signals at its next `safe_point`, or else at its end."""
     if _handlers or not _is_main_thread():
-        yield
-        return
+        return action()
     try:
         for number in _SIGNALS:
-            if callable(handler := signal.getsignal(number)):
+            if callable(handler := _signal.getsignal(number)):
                 _handlers[number] = handler
-                signal.signal(number, _hold)
-        yield
+                _signal.signal(number, _hold)
+        return action()
     finally:
         try:
             for number, handler in _handlers.items():
-                signal.signal(number, handler)
+                _signal.signal(number, handler)
             safe_point()
         finally:
             _held.clear()

@@ -11,6 +11,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from typing import NamedTuple
 
 from vastmesh.core.arrays import Array
 from vastmesh.core.sizes import MIB
@@ -20,30 +21,40 @@ _MOST_LOANS = 12
 _MOST_LENT_BYTES = 512 * MIB
 _MAP_FIXED = 0x10
 
+
+class _Loan(NamedTuple):
+    array: Callable[[], Array | None]
+    size_bytes: int
+    is_shared: bool
+    """It lies in a driver's mapping, which a forked child would go on sharing with its parent."""
+
+
 _lock = threading.Lock()
-_loans: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+_loans: dict[int, _Loan] = {}
 """Those of the whole process. They are capped, since each pins memory and keeps a device alive."""
-_shared_loans: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
-"""Those in a driver's mappings, which a forked child would go on sharing with its parent."""
 _copies_for_child: list[tuple[Array, Array]] = []
 
 
 def lend(device: Device, mapped: Array, give_back: Callable[[], object]) -> bool:
     """Keep `give_back` until no view of `mapped` is left, and then call it; or return False."""
+    key, loans = id(mapped), _loans
+
+    def end(array: object) -> None:
+        del loans[key]
+        give_back()
+
     with _lock:
-        sizes = [loan.nbytes for loan in (*_loans.values(), mapped)]
-        if device.is_borrowed or len(sizes) > _MOST_LOANS or sum(sizes) > _MOST_LENT_BYTES:
+        lent_bytes = mapped.nbytes + sum([loan.size_bytes for loan in loans.copy().values()])
+        if device.is_borrowed or len(loans) >= _MOST_LOANS or lent_bytes > _MOST_LENT_BYTES:
             return False
-        _loans[id(mapped)] = mapped
-        if not device.is_cpu:
-            _shared_loans[id(mapped)] = mapped
-    weakref.finalize(mapped, give_back).atexit = False
+        loans[key] = _Loan(weakref.ref(mapped, end), mapped.nbytes, not device.is_cpu)
     return True
 
 
 def _copy_loans() -> None:
     with _lock:
-        _copies_for_child[:] = [(loan, loan.copy()) for loan in _shared_loans.values()]
+        shared = [loan.array() for loan in _loans.copy().values() if loan.is_shared]
+        _copies_for_child[:] = [(array, array.copy()) for array in shared if array is not None]
 
 
 def _make_loans_private() -> None:
@@ -63,8 +74,8 @@ def _make_loans_private() -> None:
         )
     for loan, copy in _copies_for_child:  # Afterwards, since two loans may share a page.
         loan[:] = copy
+        _loans[id(loan)] = _loans[id(loan)]._replace(is_shared=False)
     _copies_for_child.clear()
-    _shared_loans.clear()
 
 
 if hasattr(os, "register_at_fork"):

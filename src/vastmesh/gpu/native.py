@@ -1,8 +1,7 @@
-"""Every use of wgpu's private API. The package pins wgpu's minor version for this file's sake."""
+"""wgpu's private API, for whose sake its minor version is pinned. See also `native_commands`."""
 
 import ctypes
 import os
-from collections.abc import Iterable
 from typing import Any
 
 from wgpu.backends.wgpu_native import _api, _helpers, extras
@@ -10,7 +9,7 @@ from wgpu.backends.wgpu_native import _api, _helpers, extras
 from vastmesh.core.errors import ClosedError
 
 _BOUNDS_CHECKS = 1
-_instance_pid: int | None = None
+_is_started = _is_forked_child = False
 
 
 def start_instance() -> None:
@@ -18,26 +17,28 @@ def start_instance() -> None:
 
     VASTMESH_VALIDATE=1 adds Vulkan's validation layer, which reports to the `wgpu` logger.
     """
-    global _instance_pid
+    global _is_started
     refuse_forked_child()
-    _instance_pid = os.getpid()
+    _is_started = True
     if _helpers._the_instance is not None:
         return
     if "XDG_RUNTIME_DIR" not in os.environ:
         # Without a desktop, Mesa's device-ordering layer only prints errors about Wayland.
         os.environ.setdefault("NODEVICE_SELECT", "1")
-    flags = ["Default"]
+    # The default checks each indirect dispatch with a dispatch of its own. Ours are in range, since
+    # the work lists are.
+    flags = ["DiscardHalLabels"]
     if os.environ.get("VASTMESH_VALIDATE") == "1":
         flags = ["Validation", "Debug", "ValidationIndirectCall"]
     extras.set_instance_extras(backends=["Vulkan", "Metal"], flags=flags)
 
 
 def is_forked_child() -> bool:
-    return _instance_pid not in (None, os.getpid())
+    return _is_forked_child
 
 
 def refuse_forked_child() -> None:
-    if is_forked_child():
+    if _is_forked_child:
         raise ClosedError(
             "this process was forked after its parent used the GPU, and cannot use it; "
             'start workers with the "spawn" method'
@@ -46,7 +47,9 @@ def refuse_forked_child() -> None:
 
 def _abandon_inherited_objects() -> None:
     """Releasing a parent's GPU object waits for driver threads that a child does not have."""
-    if _instance_pid is not None:
+    global _is_forked_child
+    if _is_started:
+        _is_forked_child = True
         for kind in vars(_api).values():
             if isinstance(kind, type) and "_release" in vars(kind):
                 kind._release = lambda self: None  # type: ignore[attr-defined]
@@ -78,21 +81,8 @@ def stop_background_polling(device: Any) -> None:
     device._poller = _NoPoller()
 
 
-def poll(device: Any, *, until_idle: bool) -> None:
-    device._poll(until_idle)
-
-
 def was_destroyed(device: Any) -> bool:
     return device._poller is None
-
-
-def is_settled(promise: Any) -> bool:
-    return bool(promise._state != "pending")
-
-
-def map_after_submit(buffer: Any, size_bytes: int) -> Any:
-    """Start mapping for reading, without the extra submit that the public mode makes."""
-    return buffer.map_async("READ_NOSYNC", 0, size_bytes)
 
 
 def shader_module(device: Any, source: str) -> Any:
@@ -110,30 +100,3 @@ def shader_module(device: Any, source: str) -> Any:
 
 def timestamp_period_ns(device: Any) -> float:
     return float(_api.libf.wgpuQueueGetTimestampPeriod(device.queue._internal))
-
-
-def mapped_bytes(buffer: Any, size_bytes: int) -> Any:
-    """Return a mapped buffer's memory. Unlike `read_mapped`, arrays over it don't stop `unmap`."""
-    return _api.ffi.buffer(
-        _api.libf.wgpuBufferGetMappedRange(buffer._internal, 0, size_bytes), size_bytes
-    )
-
-
-def encode_dispatches(
-    compute: Any, dispatches: Iterable[tuple[Any, Any, Any, tuple[int, ...]]]
-) -> None:
-    """Encode each (pipeline, bind group, indirect buffer or None, groups or offset), and end.
-
-    This skips wgpu's wrappers, which cost more than the calls; errors still surface in `finish`.
-    """
-    lib, encoder = _api.lib, compute._internal
-    for pipeline, bind_group, indirect, groups in dispatches:
-        lib.wgpuComputePassEncoderSetPipeline(encoder, pipeline._internal)
-        lib.wgpuComputePassEncoderSetBindGroup(encoder, 0, bind_group._internal, 0, _api.ffi.NULL)
-        if indirect is None:
-            lib.wgpuComputePassEncoderDispatchWorkgroups(encoder, *groups)
-        else:
-            lib.wgpuComputePassEncoderDispatchWorkgroupsIndirect(
-                encoder, indirect._internal, *groups
-            )
-    compute.end()

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
+from operator import itemgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from vastmesh.gpu import native
 from vastmesh.gpu.device import UNIFORM, Buffer, Device
+from vastmesh.gpu.native_commands import Commands
 from vastmesh.gpu.shaders import Buffers, Constant, Kernel, ShaderLibrary
 
 Clears = Sequence[tuple[Buffer, int]]
@@ -34,7 +35,6 @@ class Dispatch(NamedTuple):
 
 
 class _Bound(NamedTuple):
-    stage: str
     pipeline: Any
     bind_group: Any
     indirect: Buffer | None
@@ -44,45 +44,30 @@ class _Bound(NamedTuple):
 class Program:
     """Dispatches that run as one compute pass, after the first bytes of some buffers are zeroed."""
 
-    def __init__(self, device: Device, dispatches: list[_Bound], clears: Clears) -> None:
+    def __init__(
+        self, device: Device, dispatches: list[tuple[str, _Bound]], clears: Clears
+    ) -> None:
         self.device = device
-        self.dispatches = dispatches
+        self.dispatches = [bound for _, bound in dispatches]
+        runs = [(stage, [b for _, b in run]) for stage, run in groupby(dispatches, itemgetter(0))]
+        self.stages = [stage for stage, _ in runs]
+        self._by_stage = [run for _, run in runs]
         self._clears = clears
         self.run_count = 0
 
-    def submit(self, then: Any = None, commands: Any = None) -> None:
-        """Run it, or a recording of it, and then the commands of an encoder."""
+    def submit(self, then: Commands | None = None, recording: Commands | None = None) -> None:
+        """Run it, or a recording of it, and then some more commands."""
         self.run_count += 1
-        then = then or self.device.wgpu.create_command_encoder()
-        self.device.submit(then, commands or self.record())
+        (then or self.device.commands()).submit(recording or self.record())
 
-    @property
-    def stages(self) -> list[str]:
-        return [stage for stage, _ in groupby(bound.stage for bound in self.dispatches)]
-
-    def record(self, query_set: Any = None) -> Any:
-        """Return its commands. Submit them: wgpu never frees those that were not.
-
-        With a query set, the i-th of `stages` is a pass of its own, timed at 2i and 2i + 1.
-        """
-        encoder = self.device.wgpu.create_command_encoder()
+    def record(self, query_set: Any = None) -> Commands:
+        """With a query set, the i-th of `stages` is a pass of its own, timed at 2i and 2i + 1."""
+        commands = self.device.commands()
         for buffer, size_bytes in self._clears:
-            encoder.clear_buffer(buffer, 0, size_bytes)
-        if query_set is None:
-            _encode(encoder.begin_compute_pass(), self.dispatches)
-            return encoder.finish()
-        for i, (_, dispatches) in enumerate(groupby(self.dispatches, lambda bound: bound.stage)):
-            writes = {
-                "query_set": query_set,
-                "beginning_of_pass_write_index": 2 * i,
-                "end_of_pass_write_index": 2 * i + 1,
-            }
-            _encode(encoder.begin_compute_pass(timestamp_writes=writes), dispatches)
-        return encoder.finish()
-
-
-def _encode(compute: Any, dispatches: Iterable[_Bound]) -> None:
-    native.encode_dispatches(compute, (bound[1:] for bound in dispatches))
+            commands.clear(buffer, size_bytes)
+        for i, run in enumerate([self.dispatches] if query_set is None else self._by_stage):
+            commands.dispatch(run, query_set, 2 * i)
+        return commands.finish()
 
 
 class Programs:
@@ -120,5 +105,5 @@ class Programs:
                 indirect, groups = buffers[groups.buffer], (groups.offset_bytes,)
             else:
                 groups = (*groups, 1, 1)[:3]
-            bound.append(_Bound(stage, pipeline.wgpu, bind_group, indirect, groups))
+            bound.append((stage, _Bound(pipeline.wgpu, bind_group, indirect, groups)))
         return Program(device, bound, clears)

@@ -3,13 +3,11 @@
 from collections import deque
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
-
-import numpy as np
 
 from vastmesh.core.arrays import Array
-from vastmesh.gpu import loans, native
+from vastmesh.gpu import loans, native_commands
 from vastmesh.gpu.device import READBACK, Buffer, Device
+from vastmesh.gpu.native_commands import Commands
 
 _ALIGNMENT = 256
 _MOST_SPARE_BUFFERS = 10
@@ -20,20 +18,20 @@ class Readback:
 
     def __init__(self, owner: "Readbacks", buffer: Buffer, spans: dict[str, slice], end: int):
         self._owner, self._buffer, self._spans, self._end = owner, buffer, spans, end
-        self._promise: Any = None
+        self._mapping: native_commands.Mapping | None = None
         self._mapped: Array | None = None
         self._is_lent = False
 
-    def map(self) -> None:
+    def map(self) -> native_commands.Mapping:
         """Ask for the bytes, once their copy is submitted. `wait` does it if nobody has."""
-        self._promise = self._promise or native.map_after_submit(self._buffer, self._end)
+        self._mapping = self._mapping or native_commands.Mapping(self._buffer, self._end)
+        return self._mapping
 
     def wait(self) -> dict[str, Array]:
         """Return views of the mapped bytes. Unless they are lent, `release` ends their life."""
         if self._mapped is None:
-            self.map()
-            self._owner.device.wait(self._promise, is_latest=self._owner.latest is self._buffer)
-            self._mapped = np.frombuffer(native.mapped_bytes(self._buffer, self._end), np.uint8)
+            is_latest = self._owner.latest is self._buffer
+            self._mapped = self._owner.device.wait(self.map(), is_latest=is_latest)
         return {name: self._mapped[span] for name, span in self._spans.items()}
 
     def lend(self) -> bool:
@@ -45,7 +43,8 @@ class Readback:
 
     def release(self) -> None:
         """Give the buffer back, now or at the end of its loan."""
-        self.wait()
+        if self._mapped is None:
+            self.wait()
         self._mapped = None
         if not self._is_lent:
             self._owner.returned.append(self._buffer)
@@ -68,28 +67,28 @@ class Readbacks:
 
     def start(self, sources: Mapping[str, tuple[Buffer, int]]) -> Readback:
         """Copy the first so many bytes of each source to the host, after all submitted work."""
-        encoder = self.device.wgpu.create_command_encoder()
-        readback = self.encode(encoder, sources)
-        self.device.submit(encoder)
+        commands = self.device.commands()
+        readback = self.encode(commands, sources)
+        commands.submit()
         readback.map()
         return readback
 
-    def encode(self, encoder: Any, sources: Mapping[str, tuple[Buffer, int]]) -> Readback:
-        """Like `start`, with the copies in an encoder that the caller submits next."""
+    def encode(self, commands: Commands, sources: Mapping[str, tuple[Buffer, int]]) -> Readback:
+        """Like `start`, with the copies among commands that the caller submits next."""
         spans, end = {}, 0
         for name, (_, size_bytes) in sources.items():
             spans[name] = slice(end, end + size_bytes)
             end += -(-size_bytes // _ALIGNMENT) * _ALIGNMENT
         buffer = self.latest = self._take(end)
         for name, (source, size_bytes) in sources.items():
-            encoder.copy_buffer_to_buffer(source, 0, buffer, spans[name].start, size_bytes)
+            commands.copy(source, 0, buffer, spans[name].start, size_bytes)
         return Readback(self, buffer, spans, end)
 
     def _take(self, size_bytes: int) -> Buffer:
         spare = self._spare
         while self.returned:
             spare.append(self.returned.popleft())
-            spare[-1].unmap()
+            native_commands.unmap(spare[-1])
         for index in reversed(range(len(spare))):
             if size_bytes <= spare[index].size <= 2 * size_bytes + 4096:
                 buffer = spare.pop(index)

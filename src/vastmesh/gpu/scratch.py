@@ -1,5 +1,7 @@
 """Working buffers, kept by name and grown as needed."""
 
+from collections.abc import Iterable
+
 from vastmesh.core.arrays import Array
 from vastmesh.gpu.device import STORAGE, Buffer, Device
 
@@ -8,6 +10,7 @@ class Scratch:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.buffers: dict[str, Buffer] = {}
+        self.gpu_bytes = 0
         self._contents: dict[str, bytes] = {}
 
     def sized(self, name: str, size_bytes: int, usage: int = STORAGE) -> Buffer:
@@ -20,19 +23,19 @@ class Scratch:
             roomy = min(buffer.size * 3 // 2, self.device.binding_limit_bytes) if buffer else 0
             self._contents.pop(name, None)
             buffer = self.buffers[name] = self.device.buffer(name, max(size_bytes, roomy), usage)
+            self.gpu_bytes = sum(each.size for each in self.buffers.values())
         return buffer
 
-    def filled(self, name: str, data: Array, usage: int = STORAGE) -> Buffer:
-        """Return a buffer that starts with `data`. Small data is written only if it changed."""
-        buffer = self.sized(name, data.nbytes, usage)
-        content = data.tobytes() if data.nbytes <= 4096 else b""
-        if not content or self._contents.get(name) != content:
-            self.device.write(buffer, 0, data)
-            self._contents[name] = content
-        return buffer
+    def filled(self, name: str, data: Array | bytes, usage: int = STORAGE) -> Buffer:
+        """Return a buffer that starts with `data`. Bytes are written only if they changed."""
+        if not isinstance(data, bytes):
+            self._contents.pop(name, None)
+            self.device.write(self.sized(name, data.nbytes, usage), 0, data)
+        elif self._contents.get(name) != data:
+            self.device.write(self.sized(name, len(data), usage), 0, data)
+            self._contents[name] = data
+        return self.buffers[name]
 
-    def size_bytes(self, *names: str) -> int:
-        """Return the size of the named buffers that exist; of all, if none is named."""
-        return sum(
-            self.buffers[name].size for name in names or self.buffers if name in self.buffers
-        )
+    def size_bytes(self, names: Iterable[str]) -> int:
+        """Return the size of those of the named buffers that exist."""
+        return sum([self.buffers[name].size for name in names if name in self.buffers])

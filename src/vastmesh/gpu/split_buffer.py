@@ -42,9 +42,9 @@ class SplitBuffer:
             for start in range(kept * self.shard_bytes, size_bytes, self.shard_bytes)
         ]
         if kept < len(self.shards):
-            encoder = self.device.wgpu.create_command_encoder()
-            encoder.copy_buffer_to_buffer(self.shards[kept], 0, added[0], 0, self.shards[kept].size)
-            self.device.submit(encoder)
+            commands = self.device.commands()
+            commands.copy(self.shards[kept], 0, added[0], 0, self.shards[kept].size)
+            commands.submit()
         self.shards[kept:] = added
         self.size_bytes = size_bytes
 

@@ -1,6 +1,8 @@
 """WGSL for NumPy record types, so that each layout is written once."""
 
+import math
 from collections.abc import Callable
+from struct import Struct
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,31 @@ def aligned_dtype(*fields: tuple[str, str] | tuple[str, str, int | tuple[int, in
         end = offsets[-1] + field.itemsize
     size = -(-end // 16) * 16
     return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": size})
+
+
+def packer(dtype: DType) -> Callable[..., bytes]:
+    """Return a function from some fields' values, by name, to a record with zeros in the others.
+
+    A value is a number, a flat sequence or bytes. NumPy would take several times as long.
+    """
+    fields = {
+        name: (Struct(f"{math.prod(kind.shape)}{kind.base.char}").pack_into, offset, kind.shape)
+        for name, kind, offset in _fields(dtype)
+    }
+
+    def pack(**values: Any) -> bytes:
+        record = bytearray(dtype.itemsize)
+        for name, value in values.items():
+            pack_into, offset, shape = fields[name]
+            if not shape:
+                pack_into(record, offset, value)
+            elif isinstance(value, bytes):
+                record[offset : offset + len(value)] = value
+            else:
+                pack_into(record, offset, *value)
+        return bytes(record)
+
+    return pack
 
 
 def struct(name: str, dtype: DType) -> str:

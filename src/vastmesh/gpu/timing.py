@@ -7,6 +7,7 @@ import numpy as np
 from vastmesh.core.arrays import Array
 from vastmesh.gpu import native
 from vastmesh.gpu.device import QUERY, Buffer
+from vastmesh.gpu.native_commands import Commands
 from vastmesh.gpu.program import Program
 from vastmesh.gpu.scratch import Scratch
 
@@ -18,7 +19,9 @@ class Stopwatch:
         self._scratch, self._device = scratch, scratch.device
         self._query_set: Any = None
 
-    def prepare(self, program: Program, then: Any) -> tuple[Any, dict[str, tuple[Buffer, int]]]:
+    def prepare(
+        self, program: Program, then: Commands
+    ) -> tuple[Any, dict[str, tuple[Buffer, int]]]:
         """Return a query set for `program.record`, and the bytes to read back after `then`."""
         if not self._device.has_timestamps:
             return None, {}
@@ -27,7 +30,7 @@ class Stopwatch:
             self._query_set = create(type="timestamp", count=_MOST_TIMESTAMPS)
         count = 2 * len(program.stages)
         times = self._scratch.sized("timestamps", 8 * _MOST_TIMESTAMPS, QUERY)
-        then.resolve_query_set(self._query_set, 0, count, times, 0)
+        then.resolve_queries(self._query_set, count, times)
         return self._query_set, {"timestamps": (times, 8 * count)}
 
     def milliseconds(self, stages: list[str], data: Array) -> dict[str, float]:

@@ -1,8 +1,7 @@
 """Meshes that live whole on the GPU, in one vertex buffer and one index buffer."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import count
 from typing import Self
 
@@ -30,6 +29,24 @@ def default_budget_bytes(heap_bytes: int | None, binding_limit_bytes: int) -> in
     return min(half, _MOST_DEFAULT_HALF_BYTES, binding_limit_bytes) // 4 * 8
 
 
+class _Gate:
+    """A lock that refuses a forked child, and everyone once it is closed."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.is_closed = False
+
+    def __enter__(self) -> None:
+        native.refuse_forked_child()  # before the lock, which a child may inherit held
+        self.lock.acquire()
+        if self.is_closed:
+            self.lock.release()
+            raise ClosedError("the geometry pool is closed")
+
+    def __exit__(self, *exception: object) -> None:
+        self.lock.release()
+
+
 class GeometryPool:
     """Keeps a host copy of every mesh, and on the GPU those that are in use.
 
@@ -50,19 +67,18 @@ class GeometryPool:
         self._ledger = MeshLedger(self._budget_bytes // 8)
         self._buffers: tuple[SplitBuffer, SplitBuffer] | None = None
         self._ids = count()
-        self._lock = threading.RLock()
-        self._closed = False
+        self._gate = _Gate()
 
     @property
     def device(self) -> Device:
-        with self._open():
+        with self._gate:
             if self._device is None:
                 self._device = Device()
             return self._device
 
     @property
     def budget_bytes(self) -> int:
-        with self._open():
+        with self._gate:
             if not self._budget_bytes:
                 device = self.device
                 budget = default_budget_bytes(device.heap_bytes, device.binding_limit_bytes)
@@ -93,7 +109,7 @@ class GeometryPool:
                 f"{format_size(self.budget_bytes)}: raise it, or stream the mesh with vastmesh.bake"
             )
         packed = pack_vertices(mesh)
-        with self._open():
+        with self._gate:
             handle = MeshHandle(
                 id=next(self._ids),
                 row=self._ledger.new_row(),
@@ -112,7 +128,7 @@ class GeometryPool:
     def remove(self, handle: MeshHandle) -> None:
         """Drop a mesh with its pin and its host copy, if the pool still has it."""
         native.refuse_forked_child()
-        with self._lock:
+        with self._gate.lock:
             if entry := self._find(handle):
                 self._ledger.remove(entry)
 
@@ -123,7 +139,7 @@ class GeometryPool:
         and `take_changes` lists the row.
         """
         _check_is_mesh(mesh)
-        with self._open():
+        with self._gate:
             indices = self._entry(handle).indices
         kinds = (mesh.colors is not None, mesh.uvs is not None, mesh.normals is None)
         if kinds != (handle.has_colors, handle.has_uvs, handle.derived_normals):
@@ -132,24 +148,24 @@ class GeometryPool:
         if len(mesh.vertices) != handle.vertex_count or not same_faces:
             raise InputError("new vertices must be as many as the old, under the same faces")
         packed = pack_vertices(mesh)
-        with self._open():
+        with self._gate:
             self._ledger.replace_vertices(self._entry(handle), packed.words)
             handle.center, handle.half_extent = packed.center, packed.half_extent
 
     def state(self, handle: MeshHandle) -> MeshState:
-        with self._open():
+        with self._gate:
             entry = self._find(handle)
             return self._ledger.state(entry) if entry else MeshState.REMOVED
 
     def region(self, handle: MeshHandle) -> Region | None:
         """Return where a mesh lies until the next `begin_frame` or `fetch`, if it is resident."""
-        with self._open():
+        with self._gate:
             entry = self._find(handle)
             return self._ledger.resident.get(entry) if entry else None
 
     def request(self, handle: MeshHandle) -> bool:
         """Queue a mesh for the next frame. False if it is removed, or the queue is full for now."""
-        with self._open():
+        with self._gate:
             entry = self._find(handle)
             return entry is not None and self._ledger.request(entry)
 
@@ -158,17 +174,17 @@ class GeometryPool:
 
         Raises `MeshBudgetError`, and pins nothing, if pins would take over 85% of either buffer.
         """
-        with self._open():
+        with self._gate:
             self._ledger.pin(self._entry(handle))
 
     def unpin(self, handle: MeshHandle) -> None:
-        with self._open():
+        with self._gate:
             if entry := self._find(handle):
                 self._ledger.unpin(entry)
 
     def begin_frame(self) -> int:
         """Compact and evict if due, upload the queued meshes, and return the frame's serial."""
-        with self._open():
+        with self._gate:
             if self._ledger.queue or self._ledger.missing_pins:
                 self._made_buffers()  # first, so that a refusal leaves no mesh marked resident
             self._ledger.prepare_frame()
@@ -180,7 +196,7 @@ class GeometryPool:
         rows = np.asarray(referenced)
         if rows.size and rows.dtype.kind not in "iu":
             raise InputError(f"referenced must hold row numbers, not {rows.dtype}")
-        with self._open():
+        with self._gate:
             self._ledger.end_frame(serial, rows.astype(np.intp, copy=False))
 
     def fetch(self, handles: Sequence[MeshHandle]) -> int:
@@ -189,7 +205,7 @@ class GeometryPool:
         Any other unpinned mesh may be evicted. Removed meshes are passed over. Raises
         `MeshBudgetError` if pins leave the first no room.
         """
-        with self._open():
+        with self._gate:
             if handles:
                 self._made_buffers()
             fetched = self._ledger.fetch([self._find(handle) for handle in handles])
@@ -201,33 +217,38 @@ class GeometryPool:
 
         Call it after `begin_frame`, which may move meshes.
         """
-        with self._open():
+        with self._gate:
             changes, self._ledger.changes = self._ledger.changes, {}
             return changes
 
     def reset(self) -> None:
         """Make every mesh non-resident and empty the queue. Buffers, handles and pins stay."""
-        with self._open():
+        with self._gate:
             self._ledger.reset()
 
     def rebuild(self, device: Device) -> None:
         """Reset onto a new device after the old was lost, forgetting the frames in flight."""
-        with self._open():
+        with self._gate:
             self._device, self._buffers = device, None
             self._ledger.timeline.abandon()
             self._ledger.reset()
 
+    @property
+    def gpu_bytes(self) -> int:
+        buffers = self._buffers
+        return buffers[0].size_bytes + buffers[1].size_bytes if buffers else 0
+
     def stats(self) -> PoolStats:
         ledger, events = self._ledger, self._ledger.events
         native.refuse_forked_child()
-        with self._lock:
+        with self._gate.lock:
             return PoolStats(
                 meshes=len(ledger.entries),
                 resident=len(ledger.resident),
                 pinned=len(ledger.pinned),
                 queued=len(ledger.queue) + len(ledger.missing_pins),
                 budget_bytes=self._budget_bytes,
-                gpu_bytes=sum(buffer.size_bytes for buffer in self._buffers or ()),
+                gpu_bytes=self.gpu_bytes,
                 vertex_bytes=4 * ledger.resident_words.vertices,
                 index_bytes=4 * ledger.resident_words.indices,
                 fragmentation=ledger.fragmentation,
@@ -246,8 +267,8 @@ class GeometryPool:
         """Let go of the buffers and the host copies."""
         if native.is_forked_child():
             return
-        with self._lock:
-            self._closed = True
+        with self._gate.lock:
+            self._gate.is_closed = True
             self._buffers = self._device = None
             self._ledger = MeshLedger(0)
 
@@ -256,14 +277,6 @@ class GeometryPool:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    @contextmanager
-    def _open(self) -> Iterator[None]:
-        native.refuse_forked_child()  # before the lock, which a child may inherit held
-        with self._lock:
-            if self._closed:
-                raise ClosedError("the geometry pool is closed")
-            yield
 
     def _find(self, handle: MeshHandle) -> Entry | None:
         entry = self._ledger.entries.get(handle.row)
@@ -276,7 +289,7 @@ class GeometryPool:
         return entry
 
     def _made_buffers(self) -> tuple[SplitBuffer, SplitBuffer]:
-        with self._open():
+        with self._gate:
             if self._buffers is None:
                 half_bytes = self.budget_bytes // 8 * 4
                 with self.device.in_use():

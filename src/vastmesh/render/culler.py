@@ -21,7 +21,15 @@ from vastmesh.gpu.shaders import Buffers
 from vastmesh.gpu.timing import Stopwatch
 from vastmesh.render.passes import cull, lens
 from vastmesh.render.queues import ITEM_BYTES
-from vastmesh.render.records import BLOCK_SLOTS, COUNT_WORDS, DISPATCH_ROW, FRAME, SHADERS, Queue
+from vastmesh.render.records import (
+    BLOCK_SLOTS,
+    COUNT_WORDS,
+    DISPATCH_ROW,
+    QUEUE_COUNT,
+    SHADERS,
+    Queue,
+    pack_frame,
+)
 from vastmesh.render.request import checked_camera
 from vastmesh.render.resident.catalog_tables import Placed
 from vastmesh.render.resident.instance_store import InstanceStore, batch_record, block_records
@@ -103,13 +111,15 @@ class InstanceCuller:
         if camera.lens is not None:
             views.records["window"] = lens.range_of(camera.ideal_pixels(0, 0, *camera.size))
         level_count, scratch = len(settings.lod_distances) + 1, self._scratch
-        frame = np.zeros((), FRAME)
-        frame["blocks_per_view"], frame["block_count"] = (
-            max(self._block_count, 1),
-            self._block_count,
+        queues = np.zeros((QUEUE_COUNT, 4), np.uint32)
+        queues[Queue.INSTANCES, 1] = len(self._span.instances.ids)
+        frame = pack_frame(
+            blocks_per_view=max(self._block_count, 1),
+            block_count=self._block_count,
+            level_count=level_count,
+            slots=(0, BLOCK_SLOTS),
+            queues=queues.tobytes(),
         )
-        frame["level_count"], frame["slots"] = level_count, (0, BLOCK_SLOTS)
-        frame["queues"][Queue.INSTANCES, 1] = len(self._span.instances.ids)
         self._constants = {
             "ORTHOGRAPHIC": camera.is_orthographic,
             "PARAMETERS": self._span.instances.has_parameters,
@@ -136,9 +146,9 @@ class InstanceCuller:
     ) -> float | None:
         buffers = {**self._scratch.buffers, **self._store.buffers, "batches": self._batch, **own}
         program = self._programs.bind(dispatches, self._constants, buffers)
-        encoder = self.device.wgpu.create_command_encoder()
-        query_set, times = self._stopwatch.prepare(program, encoder) if timed else (None, {})
-        program.submit(encoder, program.record(query_set))
+        then = self.device.commands()
+        query_set, times = self._stopwatch.prepare(program, then) if timed else (None, {})
+        program.submit(then, program.record(query_set))
         if not times:
             return None
         ticks = self.device.read(*times["timestamps"])

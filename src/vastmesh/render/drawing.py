@@ -4,7 +4,6 @@ Every pass rasterises against the depth so far, and resolves the pixels that it 
 minimum over triangles, so how the work was cut up cannot show in it.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -37,18 +36,19 @@ class Tally:
     error_px: float = 0.0
     needed: list[Array] = field(default_factory=list)
     lacking: list[Needs] = field(default_factory=list)
-    gpu_ms: Counter[str] = field(default_factory=Counter)
+    gpu_ms: dict[str, float] = field(default_factory=dict)
 
     def add(self, done: Pass, instances_known: int = 0) -> None:
         """Count a pass. Passes over one slice meet the same instances, and draw other clusters."""
         self.passes += 1
-        self.gpu_ms.update(done.gpu_ms)
+        for stage, ms in done.gpu_ms.items():
+            self.gpu_ms[stage] = self.gpu_ms.get(stage, 0.0) + ms
         if done.overflow <= 1:
-            counts = done.counts.tolist()
+            counts = done.counts
             self.instances += max(counts[Count.INSTANCES] - instances_known, 0)
             self.clusters += counts[Queue.VISIBLE] + counts[Queue.VISIBLE + 1]
             self.triangles += counts[Count.TRIANGLES]
-            self.needed.append(done.needs.entries)
+            self.needed.append(done.pages)
 
 
 def start(runner: Runner, job: Job, tally: Tally) -> Pass | None:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vastmesh.core.arrays import Array
 from vastmesh.core.camera import Camera
+from vastmesh.core.camera_poses import Vector, dot
 from vastmesh.core.layout import PAGE_BYTES
 from vastmesh.gpu import Device, DeviceLostError
 from vastmesh.gpu.readback import Readback
@@ -17,17 +17,18 @@ from vastmesh.render.drawing import Tally
 from vastmesh.render.frame import Frame, FrameStats, GpuMemory
 from vastmesh.render.images import Images, ImageTaker
 from vastmesh.render.job import Job, Shot, Style
-from vastmesh.render.light import Cascades
 from vastmesh.render.passes.resolve import sample_shifts
 from vastmesh.render.records import Shading
 from vastmesh.render.resident.gpu_scene import GpuScene
 from vastmesh.render.resident.holdings import Holdings
 from vastmesh.render.resident.pools import NO_NEEDS, Needs, Pools
 from vastmesh.render.runner import Pass, Runner
+from vastmesh.render.shadows import SHADOW_ERROR_PX, Cascades
 from vastmesh.render.views import Views, Window, windows_of
 
 _FEW_TRIANGLES = 5000
 """In a smaller scene the second phase costs more than occlusion can save."""
+_FEW_ON_A_DISCRETE_GPU = 1 << 21
 _JUMP_COSINE = 0.85
 _QUEUE_BUFFERS = ("work", "draws", "feedback", "run_marks", "run_starts")
 
@@ -50,7 +51,7 @@ class Engine:
         self.holdings = Holdings(pools, self.runner)
         self._occlusion, self._queue_limit = occlusion, queue_limit
         self._taker = ImageTaker()
-        self._last_view: tuple[Callable[[], object], Array] = (lambda: None, np.zeros(3))
+        self._last_view: tuple[Callable[[], object], Vector] = (lambda: None, (0, 0, 0))
         self._jumps = 0
 
     def recover(self, device: Device) -> None:
@@ -106,15 +107,15 @@ class Engine:
     def memory(self) -> GpuMemory:
         pools, runner = self.pools, self.runner
         mirrors = (pools.registry.tables, pools.pages.table, pools.pages.slot_pages)
-        queues = runner.scratch.size_bytes(*_QUEUE_BUFFERS)
+        queues = runner.scratch.size_bytes(_QUEUE_BUFFERS)
         readbacks = runner.readbacks.gpu_bytes
         return GpuMemory(
             page_pool=pools.pages.gpu_bytes,
-            geometry_pool=pools.meshes.stats().gpu_bytes,
+            geometry_pool=pools.meshes.gpu_bytes,
             hierarchies=sum(mirror.gpu_bytes for mirror in mirrors),
             instances=sum(scene.gpu_bytes for scene in self.holdings.scenes.values()),
             queues=queues,
-            targets=runner.scratch.size_bytes() - queues + runner.lenses.gpu_bytes + readbacks,
+            targets=runner.scratch.gpu_bytes - queues + runner.lenses.gpu_bytes + readbacks,
         )
 
     def close(self) -> None:
@@ -140,14 +141,15 @@ class Engine:
         if sun and not submitted(_shadow_job(shot, scene, sun)):
             return None
         job = self._job(shot, scene, Views(shot.cameras, window), shot.request.outputs, sun)
-        if self._keeps_jumping(scene, shot.cameras[0]) and not job.style.inspecting:
+        may_skip = job.style.occlusion and not job.style.inspecting
+        if may_skip and self._keeps_jumping(scene, shot.cameras[0]):
             job = job._replace(style=job.style._replace(occlusion=False))
         return started if submitted(job) else None
 
     def _keeps_jumping(self, scene: GpuScene, camera: Camera) -> bool:
         """Among views in random order, the last frame's depth says nothing of the next one's."""
-        forward, (last_scene, last_forward) = camera.world_to_camera[2, :3], self._last_view
-        has_jumped = last_scene() is scene and forward @ last_forward < _JUMP_COSINE
+        forward, (last_scene, last_forward) = camera.world_to_camera.tolist()[2], self._last_view
+        has_jumped = last_scene() is scene and dot(forward, last_forward) < _JUMP_COSINE
         self._jumps = self._jumps + 1 if has_jumped else 0
         self._last_view = weakref.ref(scene), forward
         return self._jumps > 2
@@ -195,10 +197,11 @@ class Engine:
     ) -> Job:
         request, snapshot = shot.request, shot.snapshot
         has_color = "color" in outputs
+        few = _FEW_ON_A_DISCRETE_GPU if self.pools.device.is_discrete else _FEW_TRIANGLES
         style = Style(
             outputs,
             request.shading if has_color else Shading.SHADED,
-            occlusion=self._occlusion and len(views) == 1 and scene.triangle_count > _FEW_TRIANGLES,
+            occlusion=self._occlusion and len(views) == 1 and scene.triangle_count > few,
             sky=has_color and snapshot.sky is not None,
             grid=has_color and snapshot.grid is not None,
             shadows=has_color and sun is not None,
@@ -247,5 +250,5 @@ class Engine:
 
 
 def _shadow_job(shot: Shot, scene: GpuScene, sun: Cascades) -> Job:
-    request = shot.request._replace(max_error=light.SHADOW_ERROR_PX)
+    request = shot.request._replace(max_error=SHADOW_ERROR_PX)
     return Job(scene, shot.snapshot, request, sun.views)

@@ -41,13 +41,14 @@ class ImageTaker:
         for name, raw in data.items():
             pixel = OUTPUTS[name]
             sources = raw.view(pixel.base).reshape(len(views), height, width, *pixel.shape)
-            for source, own, eye in zip(sources, images, views.shown_from, strict=True):
+            for source, own, camera in zip(sources, images, views.shown_from, strict=True):
                 if is_lent and name not in _WIDENED:
                     own[name] = source
                     continue
                 if name not in own:
                     own[name] = _empty(views.cameras[0].size, _WIDENED.get(name, pixel))
-                copies.append((name, source, own[name][y : y + height, x : x + width], eye))
+                window = own[name][y : y + height, x : x + width]
+                copies.append((name, source, window, camera.position))
         self._copy(copies, height)
         readback.release()
 

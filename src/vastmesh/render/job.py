@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from vastmesh.core.arrays import Array
 from vastmesh.core.camera import Camera
-from vastmesh.render.light import Cascades, cascades_for
 from vastmesh.render.passes.lens import LensTables
 from vastmesh.render.records import Shading
 from vastmesh.render.request import Request
 from vastmesh.render.resident.gpu_scene import GpuScene
 from vastmesh.render.resident.pools import NO_ENTRIES
+from vastmesh.render.shadows import Cascades, cascades_for
 from vastmesh.render.views import Views
 from vastmesh.scene import Scene, Shadows
 from vastmesh.scene.snapshot import Snapshot
@@ -61,7 +61,7 @@ class Job(NamedTuple):
     views: Views
     style: Style = Style()
     lens: LensTables | None = None
-    light: Array | None = None
+    light: bytes | None = None
 
 
 class Section(NamedTuple):

@@ -37,7 +37,7 @@ class PassPrograms:
         """A job's first pass also clears its target."""
         scene, views = job.scene, job.views
         block_groups = 1 << max(block_count - 1, 0).bit_length()
-        of_scene = (id(scene), scene.features, scene.layer_count, block_groups, self._queues.key)
+        of_scene = (id(scene), scene.features, scene.layer_count, block_groups, self._queues.table)
         of_views = (
             views.window.size,
             len(views),
@@ -45,17 +45,18 @@ class PassPrograms:
             job.lens and job.lens.rays,
         )
         key = (of_scene, of_views, job.style, is_first, len(self._pools.pages.table))
-        if self._generation != self._device.generation or key not in self._known:
+        program = self._known.get(key)
+        if program is None or self._generation != self._device.generation:
             target_bytes = 8 * views.pixel_count
             target = self._scratch.sized(job.style.target, target_bytes)
-            clears = [self.feedback, (target, target_bytes)][: 1 + is_first]
+            clears = [self.feedback, (target, target_bytes)] if is_first else [self.feedback]
             buffers = {**self._buffers(job, block_groups), "visibility": target}
             dispatches = self._dispatches(job, block_groups)
             program = self._binder.bind(dispatches, self._constants(job), buffers, clears)
             if self._generation != self._device.generation or len(self._known) > _MOST_PROGRAMS:
                 self.forget()
             self._known[key], self._generation = program, self._device.generation
-        return self._known[key]
+        return program
 
     def forget(self) -> None:
         self._known.clear()
@@ -71,15 +72,12 @@ class PassPrograms:
             )
             return selecting + raster.dispatches(device, which)
 
-        dispatches = [
-            raster.BEGIN,
-            *cull.dispatches(device, block_groups, variants),
-            *phase(Phase.EARLY),
-        ]
+        culling = cull.dispatches(device, block_groups, variants, in_order=False)
+        dispatches = culling + phase(Phase.EARLY)
         if style.occlusion and not style.inspecting:
             dispatches += pyramid.dispatches(size) + phase(Phase.LATE)
         if style.outputs:
-            dispatches.append(resolve.dispatch(size, len(job.views), style.outputs))
+            dispatches.append(resolve.dispatch(device, size, len(job.views), style.outputs))
         return dispatches
 
     def _constants(self, job: Job) -> dict[str, Constant]:

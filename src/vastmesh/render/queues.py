@@ -1,10 +1,10 @@
 """The capacities of the work lists, and cutting the work up when they cannot grow."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from vastmesh.core.arrays import Array
 from vastmesh.core.errors import DeviceError
 from vastmesh.gpu import Device
 from vastmesh.render.records import BLOCK_SLOTS, DISPATCH_ROW, DRAW, QUEUE_COUNT, Queue
@@ -30,9 +30,9 @@ class Queues:
         self.capacities = np.minimum(self.limits, _FIRST_CAPACITY)
         self._lay_out()
 
-    def grow(self, counts: Array) -> bool:
+    def grow(self, counts: Sequence[int]) -> bool:
         """Make room for these lengths, as far as the limits allow. Return whether anything grew."""
-        lengths = counts[:QUEUE_COUNT].astype(np.int64)
+        lengths = np.array(counts[:QUEUE_COUNT], np.int64)
         # One phase's work moves to the other when the view changes.
         paired = lengths[: Queue.INSTANCES].reshape(-1, 2)
         paired[:] = paired.max(axis=1, keepdims=True)
@@ -47,11 +47,12 @@ class Queues:
     def _lay_out(self) -> None:
         # Item 0 is unused, so that no triangle's id is 0.
         ends = 1 + np.cumsum(self.capacities)
-        self.table = np.zeros((QUEUE_COUNT, 4), np.uint32)
-        self.table[:, 0], self.table[:, 1] = ends - self.capacities, self.capacities
+        table = np.zeros((QUEUE_COUNT, 4), np.uint32)
+        table[:, 0], table[:, 1] = ends - self.capacities, self.capacities
+        self.table = table.tobytes()
         self.work_bytes = int(ends[Queue.DRAWS - 1]) * ITEM_BYTES
         self.draw_bytes = int(self.capacities[Queue.DRAWS]) * DRAW.itemsize
-        self.key = self.capacities.tobytes()
+        self.lengths: list[int] = self.capacities.tolist()
 
 
 class Slice(NamedTuple):
@@ -63,9 +64,9 @@ class Slice(NamedTuple):
     group_share: tuple[int, int] = (0, 1)
     triangle_share: tuple[int, int] = (0, 1)
 
-    def split(self, counts: Array, capacities: Array) -> list["Slice"]:
+    def split(self, counts: Sequence[int], capacities: Sequence[int]) -> list["Slice"]:
         """Return smaller slices that cover this one, whose lists grew to `counts`."""
-        fill = counts[:QUEUE_COUNT] / capacities
+        fill = np.divide(counts[:QUEUE_COUNT], capacities)
         pieces = min(int(fill.max()) + 1, 16)
         if counts[Queue.INSTANCES] > 1 and self.block_count > 1:
             end = self.first_block + self.block_count

@@ -2,15 +2,13 @@
 
 from collections.abc import Container
 from contextlib import suppress
-from typing import Any
-
-import numpy as np
 
 from vastmesh.gpu import DeviceLostError, native
 from vastmesh.gpu.device import UNIFORM
+from vastmesh.gpu.native_commands import Commands
 from vastmesh.gpu.program import Program
 from vastmesh.gpu.scratch import Scratch
-from vastmesh.render.records import FRAME
+from vastmesh.render.records import pack_frame
 
 
 class Recordings:
@@ -21,9 +19,9 @@ class Recordings:
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
-        self._commands: dict[Program, Any] = {}
+        self._commands: dict[Program, Commands] = {}
 
-    def take(self, program: Program) -> Any:
+    def take(self, program: Program) -> Commands:
         return self._commands.pop(program, None) or program.record()
 
     def record_ahead(self, program: Program) -> None:
@@ -37,5 +35,5 @@ class Recordings:
         if unwanted and not native.is_forked_child():
             device = self._scratch.device
             with suppress(DeviceLostError), device.in_use():
-                self._scratch.filled("frame", np.zeros((), FRAME), UNIFORM)
-                device.submit(device.wgpu.create_command_encoder(), *unwanted)
+                self._scratch.filled("frame", pack_frame(), UNIFORM)
+                device.commands().submit(*unwanted)

@@ -12,7 +12,7 @@ import numpy as np
 
 from vastmesh.core import layout
 from vastmesh.gpu.shaders import Constant, ShaderLibrary
-from vastmesh.gpu.structs import aligned_dtype
+from vastmesh.gpu.structs import aligned_dtype, packer
 from vastmesh.scene.culling import MAX_LOD_DISTANCES
 
 BLOCK_SLOTS = 1024
@@ -94,6 +94,7 @@ FRAME = aligned_dtype(
     ("is_interactive", "u4"),
     ("is_first_pass", "u4"),
     ("has_history", "u4"),
+    ("history_from_rays", "f4", (3, 4)),  # to the ray space that the depth pyramid was made in
     ("table_start", "u4"),  # of the blocks that every view culls
     ("blocks_per_view", "u4"),
     ("first_block", "u4"),  # from here to `triangle_share`: the slice that a pass draws
@@ -108,13 +109,13 @@ FRAME = aligned_dtype(
     ("queues", "u4", (QUEUE_COUNT, 4)),  # first item, capacity
     ("pyramid", "u4", (PYRAMID_LEVELS, 4)),  # width, height, first word
 )
+pack_frame = packer(FRAME)
 
 STEP = aligned_dtype(("phase", "u4"), ("index", "u4"))
 
 VIEW = aligned_dtype(
     ("rays_from_world", "f4", (3, 4)),  # world relative to the eye
     ("world_from_rays", "f4", (3, 4)),
-    ("history_from_rays", "f4", (3, 4)),  # to the ray space that the depth pyramid was made in
     ("display_from_rays", "f4", (3, 4)),  # to a second camera that inspects this one's culling
     ("window", "f4", 4),  # the least and the greatest ray
     ("eye_high", "f4", 3),  # a float64 position as a sum of two
@@ -123,6 +124,7 @@ VIEW = aligned_dtype(
     ("viewer", "f4", 3),  # where distances count from, relative to the eye; for shadow views
     ("first_ray", "f4", 2),
 )
+pack_view = packer(VIEW)
 
 SHADOW_CASCADES = 4
 

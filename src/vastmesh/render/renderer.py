@@ -108,11 +108,7 @@ class Renderer:
             timings: Fills `frame.stats.gpu_ms`.
             cull_camera: Culls and chooses detail for this camera instead, to inspect the result.
         """
-        request = checked_request(outputs, max_error, samples, view, timings)._replace(
-            is_interactive=not wait, cull_camera=cull_camera and checked_camera(cull_camera)
-        )
-        if cull_camera and request.samples > 1:
-            raise InputError("cull_camera cannot be combined with samples")
+        request = checked_request(outputs, max_error, samples, view, timings, wait, cull_camera)
         shot = Shot(scene, _checked_scene(scene).snapshot(), [checked_camera(camera)], request)
         return self._counted(self._run(lambda engine: engine.render(shot)))[0]
 
@@ -236,8 +232,7 @@ class Renderer:
             if self._engine is None:
                 raise ClosedError("the renderer is closed")
             try:
-                with interrupts.deferred():
-                    return self._despite_losses(self._engine, action)
+                return interrupts.deferring(partial(self._despite_losses, self._engine, action))
             except interrupts.ForcedInterrupt:
                 self._engine = self._engine.successor()
                 raise

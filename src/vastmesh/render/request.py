@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from numbers import Integral
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from vastmesh.render.passes.resolve import OUTPUTS
 from vastmesh.render.records import Shading
 
 MAX_SAMPLES = 64
+_SHADINGS = dict(Shading.__members__)
 
 
 class Request(NamedTuple):
@@ -25,28 +27,36 @@ class Request(NamedTuple):
 
 
 def checked_request(
-    outputs: str | Iterable[str], max_error: float, samples: int, view: str, timings: bool
+    outputs: str | Iterable[str],
+    max_error: float,
+    samples: int,
+    view: str,
+    timings: bool,
+    wait: bool = True,
+    cull_camera: Camera | None = None,
 ) -> Request:
-    names = (
-        list(outputs)
-        if isinstance(outputs, Iterable) and not isinstance(outputs, str)
-        else [outputs]
-    )
-    if not names or not all(name in OUTPUTS for name in map(str, names)):
+    is_one = isinstance(outputs, str) or not isinstance(outputs, Iterable)
+    names = _in_order((str(outputs),) if is_one else tuple(map(str, outputs)))
+    if not names:
         raise InputError(f"outputs must be any of {', '.join(OUTPUTS)}, not {outputs!r}")
-    if not isinstance(samples, Integral) or not 1 <= samples <= MAX_SAMPLES:
+    if not isinstance(samples, (int, Integral)) or not 1 <= samples <= MAX_SAMPLES:
         raise InputError(f"samples must be a whole number from 1 to {MAX_SAMPLES}, not {samples!r}")
-    if str(view).upper() not in Shading.__members__:
-        views = ", ".join(name.lower() for name in Shading.__members__)
-        raise InputError(f"view must be one of {views}, not {view!r}")
+    shading = _SHADINGS.get(str(view).upper())
+    if shading is None:
+        raise InputError(f"view must be one of {', '.join(_SHADINGS).lower()}, not {view!r}")
     error_px = min(number_in(max_error, "max_error", 0, math.inf), 1e9)
-    return Request(
-        tuple(name for name in OUTPUTS if name in names),
-        0.0 if "face" in names else error_px,
-        int(samples) if "color" in names else 1,
-        Shading[view.upper()],
-        timings=timings,
-    )
+    samples = int(samples) if "color" in names else 1
+    if cull_camera and samples > 1:
+        raise InputError("cull_camera cannot be combined with samples")
+    cull_camera = cull_camera and checked_camera(cull_camera)
+    error_px = 0.0 if "face" in names else error_px
+    return Request(names, error_px, samples, shading, not wait, timings, cull_camera)
+
+
+@lru_cache(maxsize=64)
+def _in_order(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the outputs with these names, or none if any is unknown."""
+    return tuple(n for n in OUTPUTS if n in names) if OUTPUTS.keys() >= set(names) else ()
 
 
 def checked_camera(camera: object) -> Camera:

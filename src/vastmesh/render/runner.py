@@ -4,6 +4,7 @@ import math
 import weakref
 from collections import deque
 from dataclasses import dataclass, field
+from operator import truediv
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from vastmesh.render.passes.lens import Lenses
 from vastmesh.render.programs import PassPrograms
 from vastmesh.render.queues import Queues, Slice
 from vastmesh.render.recordings import Recordings
-from vastmesh.render.records import COUNT_WORDS, FRAME, SHADERS, Count
+from vastmesh.render.records import COUNT_WORDS, SHADERS, pack_frame
 from vastmesh.render.resident.pools import NO_NEEDS, Needs, Pools, Tickets
 from vastmesh.render.views import Views
 
@@ -34,18 +35,16 @@ class Pass:
     tickets: Tickets
     section: Section
     stages: list[str]
-    capacities: Array
+    capacities: list[int]
     is_for_shadows: bool
     outputs: Readback | None = None
-    counts: Array = field(init=False)
+    counts: list[int] = field(init=False)
     needs: Needs = NO_NEEDS
+    pages: Array = field(init=False)
+    """Those of the needs that are not pool meshes."""
     overflow: float = 0.0
     """The largest ratio of a work list's length to its capacity."""
     gpu_ms: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def is_complete(self) -> bool:
-        return self.overflow <= 1 and not self.counts[Count.MISSES]
 
 
 class Runner:
@@ -65,7 +64,7 @@ class Runner:
         weakref.finalize(self, self._recordings.discard).atexit = False
         self._in_flight: deque[Pass] = deque()
         self._history: tuple[object, Views] | None = None
-        self._frame = np.zeros((), FRAME)
+        self._frame: tuple[object, bytes] = (None, b"")
         self._stopwatch = Stopwatch(self.scratch)
 
     def submit(
@@ -76,7 +75,7 @@ class Runner:
         tickets = self.pools.begin_pass()
         try:
             program = self._programs.program(job, part.block_count, is_first=is_first)
-            then = self.device.wgpu.create_command_encoder()
+            then = self.device.commands()
             is_timed = job.request.timings
             query_set, times = self._stopwatch.prepare(program, then) if is_timed else (None, {})
             # Feedback comes first and alone, to be taken in while the images are on the bus.
@@ -88,7 +87,7 @@ class Runner:
             raise
         stages = program.stages if times else []
         started = Pass(
-            feedback, tickets, section, stages, self.queues.capacities, not job.style.outputs
+            feedback, tickets, section, stages, self.queues.lengths, not job.style.outputs
         )
         self._in_flight.append(started)
         if read:
@@ -104,12 +103,12 @@ class Runner:
             data = done.feedback.wait()
             self._in_flight.popleft()
             feedback = data["feedback"].view(np.uint32)
-            done.counts = feedback[:COUNT_WORDS].copy()
-            done.overflow = float((done.counts[: len(done.capacities)] / done.capacities).max())
-            entries = np.flatnonzero(feedback[COUNT_WORDS:] != 0)
-            done.needs = Needs(entries, feedback[COUNT_WORDS:][entries])
+            done.counts, reports = feedback[:COUNT_WORDS].tolist(), feedback[COUNT_WORDS:]
+            done.overflow = max(map(truediv, done.counts, done.capacities))
+            (entries,) = reports.astype(bool).nonzero()
+            done.needs = Needs(entries, reports[entries])
             cells, is_prelude = done.section.cell_slots, done.is_for_shadows
-            self.pools.end_pass(done.tickets, done.needs, cells, is_prelude=is_prelude)
+            done.pages = self.pools.end_pass(done.tickets, done.needs, cells, is_prelude=is_prelude)
             if done.stages:
                 done.gpu_ms = self._stopwatch.milliseconds(done.stages, data["timestamps"])
             done.feedback.release()
@@ -136,38 +135,49 @@ class Runner:
         self._history = None
 
     def _write_inputs(self, job: Job, section: Section, part: Slice, is_first: bool) -> None:
-        frame, views, snapshot = self._frame, job.views, job.snapshot
-        frame["size"], frame["image_origin"] = views.window.size, views.window[:2]
-        frame["max_error"], frame["is_interactive"] = (
-            job.request.max_error,
-            job.request.is_interactive,
+        history = self._history_for(job) if job.style.occlusion else None
+        # Mostly only the camera has moved, and comparing is quicker than packing.
+        snapshot = job.snapshot
+        key = (
+            (job.views.window, job.request, snapshot.up, snapshot.wind, snapshot.time),
+            (self.queues.table, section.table_start, section.block_count, part, is_first),
         )
-        frame["is_first_pass"] = is_first
-        frame["table_start"] = section.table_start
-        frame["blocks_per_view"] = max(section.block_count, 1)
-        for name, value in zip(part._fields, part, strict=True):
-            frame[name] = value
-        frame["level_count"] = 1
-        frame["queues"] = self.queues.table
-        frame["up"] = UP[snapshot.up]
-        wind = snapshot.wind
-        frame["wind_direction"] = [value / math.hypot(*wind.direction) for value in wind.direction]
-        frame["wind_angle"] = wind.frequency * snapshot.time % 1 * math.tau
-        if job.style.occlusion:
-            frame["pyramid"] = pyramid.levels(views.window.size)
-            frame["has_history"] = self._attach_history(job)
-        self.scratch.filled("frame", frame, UNIFORM)
-        self.scratch.filled("views", views.records)
+        if key != self._frame[0] or history:
+            record = self._frame_record(job, section, part, is_first, history)
+            self._frame = None if history else key, record
+        self.scratch.filled("frame", self._frame[1], UNIFORM)
+        self.scratch.filled("views", bytes(job.views.data))
         if job.light is not None:
             self.scratch.filled("light", job.light, UNIFORM)
 
-    def _attach_history(self, job: Job) -> bool:
-        """Tell the view where the depth pyramid was made. That is a hint, and may be far off."""
+    def _frame_record(
+        self, job: Job, section: Section, part: Slice, is_first: bool, history: Views | None
+    ) -> bytes:
+        views, request, wind = job.views, job.request, job.snapshot.wind
+        length = math.hypot(*wind.direction)
+        return pack_frame(
+            size=views.window.size,
+            image_origin=views.window[:2],
+            max_error=request.max_error,
+            is_interactive=request.is_interactive,
+            is_first_pass=is_first,
+            has_history=history is not None,
+            history_from_rays=history.rays_from(views) if history else b"",
+            table_start=section.table_start,
+            blocks_per_view=max(section.block_count, 1),
+            **part._asdict(),
+            level_count=1,
+            up=UP[job.snapshot.up],
+            wind_angle=wind.frequency * job.snapshot.time % 1 * math.tau,
+            wind_direction=[value / length for value in wind.direction],
+            queues=self.queues.table,
+            pyramid=pyramid.levels(views.window.size).tobytes(),
+        )
+
+    def _history_for(self, job: Job) -> Views | None:
+        """Return the view that the depth pyramid was made in: a hint, which may be far off."""
         views, history = job.views, self._history
         kind = (id(job.scene), views.window, views.is_orthographic)
         if not job.style.inspecting:
             self._history = (kind, views)
-        if history is None or history[0] != kind:
-            return False
-        views.records["history_from_rays"] = history[1].rays_from(views)
-        return True
+        return history[1] if history and history[0] == kind else None

@@ -1,18 +1,25 @@
 """Cameras as the shaders see them. Float64 ends here: the GPU works relative to each eye."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from operator import sub
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from vastmesh.core.arrays import Array
 from vastmesh.core.camera import Camera
+from vastmesh.core.camera_poses import Vector, inverse
 from vastmesh.core.errors import InputError
-from vastmesh.render.records import VIEW
+from vastmesh.render.records import VIEW, pack_view
+
+Real = TypeVar("Real", float, Array)
 
 MAX_PASS_PIXELS = 1 << 23
 """Of all a pass's views together. Their largest output then fits the smallest binding limit."""
 _MAX_WINDOW_SIDE = 4096
+_SPLITTER = 2.0**29 + 1
+"""Veltkamp's, which leaves a float64 the 24 bits that a float32 holds."""
 
 
 class Window(NamedTuple):
@@ -28,20 +35,59 @@ class Window(NamedTuple):
         return self.width, self.height
 
 
-def windows_of(size: tuple[int, int]) -> Iterator[Window]:
+@lru_cache(maxsize=16)
+def windows_of(size: tuple[int, int]) -> tuple[Window, ...]:
     """Cover an image with windows of about equal size."""
     width, height = size
     across = -(-width // -(-width // _MAX_WINDOW_SIDE))
     down = -(-height // -(-height // min(MAX_PASS_PIXELS // across, _MAX_WINDOW_SIDE)))
-    for y in range(0, height, down):
-        for x in range(0, width, across):
-            yield Window(x, y, min(across, width - x), min(down, height - y))
+    return tuple(
+        Window(x, y, min(across, width - x), min(down, height - y))
+        for y in range(0, height, down)
+        for x in range(0, width, across)
+    )
 
 
-def split_float(values: Array) -> tuple[Array, Array]:
-    """Return float32 values, and what they lack of the given ones."""
-    high = values.astype(np.float32)
+def split_float(values: Real) -> tuple[Real, Real]:
+    """Return values that float32 holds, and what they lack of the given ones."""
+    scaled = values * _SPLITTER
+    high = scaled - (scaled - values)
     return high, values - high
+
+
+def _view_fields(
+    K: Any, pose: Any, eye: Any, window: Window, shift: tuple[float, float], viewer: Vector | None
+) -> dict[str, Any]:
+    """Return the flat fields of `VIEW`. Each number is a float, or a column of several cameras'.
+
+    For one camera NumPy would be a large part of a small frame's time.
+    """
+    (fx, skew, cx), (shear, fy, cy), _ = K
+    (r0, r1, r2, _), (d0, d1, d2, _), (*forward, _), _ = pose
+    across = fx * r0 + skew * d0, fx * r1 + skew * d1, fx * r2 + skew * d2
+    down = shear * r0 + fy * d0, shear * r1 + fy * d1, shear * r2 + fy * d2
+    back = inverse([across, down, forward])
+    eye_high, eye_low = zip(*map(split_float, eye), strict=True)
+    left, top = window.x + shift[0] - cx, window.y + shift[1] - cy
+    focal_x, focal_y = (fx * fx + skew * skew) ** 0.5, (shear * shear + fy * fy) ** 0.5
+    return {
+        "rays_from_world": (*across, 0.0, *down, 0.0, *forward, 0.0),
+        "world_from_rays": (*back[0], 0.0, *back[1], 0.0, *back[2], 0.0),
+        "window": (left - 0.5, top - 0.5, left + window.width - 0.5, top + window.height - 0.5),
+        "eye_high": eye_high,
+        "eye_low": eye_low,
+        "focal": (focal_x + focal_y + abs(focal_x - focal_y)) / 2,  # the greater
+        "viewer": list(map(sub, viewer or eye, eye)),
+        "first_ray": (left, top),
+    }
+
+
+def _rows(columns: Any, count: int) -> Array:
+    """Return a field's columns, of which some may be one float for all, as a row for each view."""
+    rows = np.empty((count, len(columns)))
+    for index, column in enumerate(columns):
+        rows[:, index] = column
+    return rows
 
 
 class Views:
@@ -61,39 +107,48 @@ class Views:
     ) -> None:
         self.cameras, self.window, self.shift = cameras, window, shift
         self.is_orthographic = cameras[0].is_orthographic
-        self.eyes = np.array([camera.position for camera in cameras])
-        self.shown_from = self.eyes
-        self.share_a_viewer = viewer is not None
-        self.viewers = self.eyes if viewer is None else np.broadcast_to(viewer, self.eyes.shape)
-        intrinsics = np.array([camera.K for camera in cameras])
-        first_rays = np.add(window[:2], shift) - intrinsics[:, :2, 2]
-        intrinsics[:, :2, 2] = 0
-        self.rays_from_world = intrinsics @ np.array([c.world_to_camera[:3, :3] for c in cameras])
-        self.world_from_rays = np.linalg.inv(self.rays_from_world)
-
-        self.records = records = np.zeros(len(cameras), VIEW)
-        records["rays_from_world"][:, :, :3] = self.rays_from_world
-        records["world_from_rays"][:, :, :3] = self.world_from_rays
-        records["eye_high"], records["eye_low"] = split_float(self.eyes)
-        records["viewer"] = self.viewers - self.eyes
-        records["focal"] = np.hypot(intrinsics[:, :2, 0], intrinsics[:, :2, 1]).max(axis=1)
-        records["first_ray"] = first_rays
-        records["window"][:, :2] = first_rays - 0.5
-        records["window"][:, 2:] = first_rays + window.size - 0.5
+        self.shown_from = cameras
+        self.viewer = viewer
+        self.pixel_count = len(cameras) * window.width * window.height
+        place = None if viewer is None else viewer.tolist()
+        if len(cameras) == 1:
+            (camera,) = cameras
+            numbers = camera.K.tolist(), camera.world_to_camera.tolist(), camera.position.tolist()
+            self._fields = _view_fields(*numbers, window, shift, place)
+            self.data = bytearray(pack_view(**self._fields))
+            return
+        K = np.array([camera.K for camera in cameras]).transpose(1, 2, 0)
+        poses = np.array([camera.world_to_camera for camera in cameras]).transpose(1, 2, 0)
+        self._fields = _view_fields(K, poses, self.eyes.T, window, shift, place)
+        self.data = bytearray(len(cameras) * VIEW.itemsize)
+        for name, value in self._fields.items():
+            rows = _rows(value, len(cameras)) if VIEW[name].shape else value
+            self.records[name] = rows.reshape(-1, *VIEW[name].shape)
 
     def __len__(self) -> int:
         return len(self.cameras)
 
-    @property
-    def pixel_count(self) -> int:
-        return len(self) * self.window.width * self.window.height
+    @cached_property
+    def records(self) -> Array:
+        """`data` as `VIEW` records, to read and to change."""
+        return np.frombuffer(self.data, VIEW)
 
-    def rays_from(self, other: "Views") -> Array:
-        """Return the (3, 4) matrix from the ray space of another's first view to this one's."""
-        matrix = np.empty((3, 4))
-        matrix[:, :3] = self.rays_from_world[0] @ other.world_from_rays[0]
-        matrix[:, 3] = self.rays_from_world[0] @ (other.eyes[0] - self.eyes[0])
-        return matrix
+    @cached_property
+    def eyes(self) -> Array:
+        return np.array([camera.position for camera in self.cameras])
+
+    @cached_property
+    def rays_from_world(self) -> Array:
+        """(N, 3, 4) float64, for points relative to each eye."""
+        return _rows(self._fields["rays_from_world"], len(self)).reshape(-1, 3, 4)
+
+    def rays_from(self, other: "Views") -> list[float]:
+        """Return the flat 3 × 4 matrix from the ray space of another single view to this one's."""
+        own, back = self._fields["rays_from_world"], other._fields["world_from_rays"]
+        way = (other.cameras[0].position - self.cameras[0].position).tolist()
+        columns = back[0::4], back[1::4], back[2::4], way
+        rows = own[0:3], own[4:7], own[8:11]
+        return [a * x + b * y + c * z for a, b, c in rows for x, y, z in columns]
 
     def culled_by(self, camera: Camera) -> "Views":
         """Return views that cull for another camera, and show the result to this one's."""
@@ -102,16 +157,15 @@ class Views:
         if not is_alike or camera.lens or own.lens:
             raise InputError("cull_camera needs the camera's size and projection, without a lens")
         views = Views([camera], self.window)
-        views.records["display_from_rays"] = self.rays_from(views)
+        views.records["display_from_rays"] = np.reshape(self.rays_from(views), (3, 4))
         for name in ("world_from_rays", "first_ray"):
             views.records[name] = self.records[name]
-        views.shown_from = self.eyes
+        views.shown_from = self.cameras
         return views
 
     def may_see(self, centers: Array, halves: Array) -> Array:
         """Return, for each view and each axis-aligned box, whether it may meet the frustum."""
-        rows = np.zeros((len(self), 3, 4))
-        rows[:, :, :3] = self.rays_from_world
+        rows = self.rays_from_world
         w = np.array([[[0, 0, 0, 1.0]]]) if self.is_orthographic else rows[:, 2:]
         window = self.records["window"][:, :, None]
         planes = np.concatenate(

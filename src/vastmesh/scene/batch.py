@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vastmesh.core.arrays import Array, number_in
+from vastmesh.core.axes import UpAxis
 from vastmesh.core.errors import ClosedError, InputError
 from vastmesh.core.mesh import Mesh
-from vastmesh.scene.content import Content, LodChain, UpAxis, bounds_of, checked_content, union
+from vastmesh.scene.content import Content, LodChain, bounds_of, checked_content, union
 from vastmesh.scene.culling import CullSettings
 from vastmesh.scene.instances import Instances, checked_transforms
 from vastmesh.scene.parameters import InstanceParameters
@@ -47,21 +48,12 @@ class BatchState:
     def bounds(self) -> Array | None:
         """Around every instance at rest, or None if there is none."""
         low, high = bounds_of(self.content, self.up)
-        if isinstance(self.instances, Foliage):
-            cells = self.instances.pages(self.up).cells
-            cells = cells[cells["count"] > 0]
-            reach = cells["largest_scale"][:, None] * np.linalg.norm(np.maximum(-low, high))
-            corners = (
-                cells["origin"] + cells["low"] - reach,
-                cells["origin"] + cells["high"] + reach,
-            )
-        else:
-            _, transforms, parameters = self.instances.living()
-            scales = 1 if parameters is None else parameters["scale"][:, None]
-            linear = transforms[:, :, :3]
-            centers = transforms[:, :, 3] + linear @ ((low + high) / 2) * scales
-            halves = np.abs(linear) @ ((high - low) / 2) * scales
-            corners = centers - halves, centers + halves
+        if not isinstance(self.instances, Foliage):
+            return self.instances.bounds(low, high)
+        cells = self.instances.pages(self.up).cells
+        cells = cells[cells["count"] > 0]
+        reach = cells["largest_scale"][:, None] * np.linalg.norm(np.maximum(-low, high))
+        corners = cells["origin"] + cells["low"] - reach, cells["origin"] + cells["high"] + reach
         return union(corners) if len(corners[0]) else None
 
 

@@ -1,17 +1,15 @@
 """The things that a batch can place."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 import numpy as np
 
 from vastmesh.asset import Asset
 from vastmesh.core.arrays import Array
+from vastmesh.core.axes import UpAxis
 from vastmesh.core.errors import InputError
 from vastmesh.core.mesh import Mesh
 from vastmesh.world import Terrain
-
-UpAxis = Literal["y", "z"]
 
 
 class LodChain:

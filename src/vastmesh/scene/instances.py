@@ -27,6 +27,19 @@ class Patch(NamedTuple):
     transforms: Array | None
     parameters: Array | None
 
+    def overwrites(self, earlier: "Patch") -> bool:
+        """Return whether it sets all that the other did, in the same rows in the same order."""
+        return (
+            (earlier.transforms is None or self.transforms is not None)
+            and (earlier.parameters is None or self.parameters is not None)
+            and len(self.rows) == len(earlier.rows) > 0
+            and self.rows[0] == earlier.rows[0]
+            and np.array_equal(self.rows, earlier.rows)
+        )
+
+
+_NO_CHANGE = Patch(np.empty(0, np.intp), None, None)
+
 
 @dataclass(frozen=True, eq=False)
 class Instances:
@@ -68,6 +81,14 @@ class Instances:
         transforms, parameters = self.rows()
         keep = slice(None) if self.alive.all() else self.alive
         return self.ids[keep], transforms[keep], None if parameters is None else parameters[keep]
+
+    def bounds(self, low: Array, high: Array) -> Array | None:
+        """Return the box around every placement of a model's box, or None if there is none."""
+        ids, transforms, parameters = self.living()
+        scales = np.ones(len(ids)) if parameters is None else parameters["scale"].astype(float)
+        box = np.array([[np.inf] * 3, [-np.inf] * 3])
+        _enclose(transforms, scales, (low + high) / 2, (high - low) / 2, box)
+        return box if len(ids) else None
 
     def updated(
         self, ids: ArrayLike | None, transforms: Array | None, parameters: InstanceParameters | None
@@ -147,7 +168,9 @@ class Instances:
         return Instances(self.ids, self.alive, base)
 
     def _patched(self, patch: Patch) -> "Instances":
-        patches, base = (*self.patches, patch), self.base
+        # An animation moves the same instances in every frame, and so piles nothing up.
+        kept = (_NO_CHANGE if patch.overwrites(each) else each for each in self.patches)
+        patches, base = (*kept, patch), self.base
         # Folding copies every row, so it waits until the patches have cost about as much.
         if sum(len(p.rows) + 4096 for p in patches) > 2 * len(self.ids) + 16 * 4096:
             half = (len(patches) + 1) // 2
@@ -155,17 +178,22 @@ class Instances:
         return replace(self, base=base, patches=patches, version=self.version + 1)
 
     def _folded(self, patches: tuple[Patch, ...]) -> Patch:
-        if not patches:
+        if len(self.base.rows) == len(self.ids) and not any(len(each.rows) for each in patches):
             return self.base
         transforms = np.zeros((len(self.ids), 3, 4))
         parameters = np.zeros(len(self.ids), PARAMETERS) if self.has_parameters else None
         for patch in (self.base, *patches):
             rows = slice(len(patch.rows)) if patch is self.base else patch.rows
             if patch.transforms is not None:
-                transforms[rows] = patch.transforms
+                _as_items(transforms)[rows] = _as_items(patch.transforms)
             if patch.parameters is not None and parameters is not None:
                 parameters[rows] = patch.parameters
         return Patch(np.arange(len(self.ids)), transforms, parameters)
+
+
+def _as_items(transforms: Array) -> Array:
+    """Return each matrix as one item, which NumPy scatters twice as fast."""
+    return transforms.reshape(-1, 12).view("V96")[:, 0]
 
 
 def checked_transforms(value: ArrayLike | None) -> Array:
@@ -181,6 +209,18 @@ def checked_transforms(value: ArrayLike | None) -> Array:
         f"transforms[{bad}] has the last row {matrices[bad, 3]}, not 0 0 0 1; "
         "the translation belongs in m[:3, 3]"
     )
+
+
+@RowLoop
+def _enclose(transforms: Array, scales: Array, center: Array, half: Array, box: Array) -> None:
+    """Grow `box` until it holds each placement of the box `center` ± `half`."""
+    for i in range(len(transforms)):
+        for row in range(3):
+            x, y, z = transforms[i, row, 0], transforms[i, row, 1], transforms[i, row, 2]
+            shift = (x * center[0] + y * center[1] + z * center[2]) * scales[i]
+            reach = (abs(x) * half[0] + abs(y) * half[1] + abs(z) * half[2]) * scales[i]
+            box[0, row] = min(box[0, row], transforms[i, row, 3] + shift - reach)
+            box[1, row] = max(box[1, row], transforms[i, row, 3] + shift + reach)
 
 
 @RowLoop

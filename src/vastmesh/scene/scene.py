@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 
 from vastmesh.asset import Asset, open_asset
 from vastmesh.core.arrays import Array, number_in
+from vastmesh.core.axes import UpAxis, checked_up
 from vastmesh.core.errors import InputError
 from vastmesh.core.files import PathLike
 from vastmesh.core.mesh import Mesh
 from vastmesh.scene.batch import Batch, BatchState, BatchTable
-from vastmesh.scene.content import Content, UpAxis, checked_content
+from vastmesh.scene.content import Content, checked_content
 from vastmesh.scene.culling import CullSettings
 from vastmesh.scene.environment import GroundGrid, Lighting, Sky, Wind
 from vastmesh.scene.instances import Instances, checked_transforms
@@ -46,9 +47,7 @@ class Scene:
         sky: Sky | None = None,
         grid: GroundGrid | None = None,
     ) -> None:
-        if up not in ("y", "z"):
-            raise InputError(f'up must be "y" or "z", not {up!r}')
-        self._up: UpAxis = up
+        self._up = checked_up(up)
         self._table = BatchTable()
         self._batches: Batches | None = None
         self.lighting = lighting

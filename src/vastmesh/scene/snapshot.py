@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from vastmesh.core.arrays import Array
+from vastmesh.core.axes import UpAxis
 from vastmesh.scene.batch import BatchState
-from vastmesh.scene.content import UpAxis, union
+from vastmesh.scene.content import union
 from vastmesh.scene.environment import GroundGrid, Lighting, Sky, Wind
 from vastmesh.streaming import StreamingSource
 

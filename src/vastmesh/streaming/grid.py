@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vastmesh.core.arrays import Array, finite_array
+from vastmesh.core.axes import UpAxis, checked_up
 from vastmesh.core.errors import InputError
 from vastmesh.streaming.keys import INDEX_MASK, PageKey, pack
 from vastmesh.streaming.residency import PageResidency
@@ -55,7 +55,7 @@ class StreamingGrid:
         shape: tuple[int, int],
         *,
         origin: ArrayLike = (0.0, 0.0),
-        up: Literal["y", "z"] = "y",
+        up: UpAxis = "y",
         source: int = 0,
         first_page: int = 0,
         lead: float | None = None,
@@ -66,8 +66,6 @@ class StreamingGrid:
         self.priority = float(priority)
         if not (0 < self.cell_size < math.inf and 0 < self.priority < math.inf and self.lead >= 0):
             raise InputError("cell_size and priority must be above 0, and lead 0 or more")
-        if up not in ("y", "z"):
-            raise InputError(f'up must be "y" or "z", not {up!r}')
         counts = finite_array(shape, "shape", (2,))
         self.shape = rows, columns = int(counts[0]), int(counts[1])
         if (counts != self.shape).any() or min(rows, columns) < 1:
@@ -76,7 +74,7 @@ class StreamingGrid:
             raise InputError(f"a grid of {rows} × {columns} cells has more than 2³² pages")
         pack(PageKey(source, first_page))
         self.origin = finite_array(origin, "origin", (2,)).astype(np.float64)
-        self.up = up
+        self.up = checked_up(up)
         self.source = source
         self.first_page = first_page
 

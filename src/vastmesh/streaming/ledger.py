@@ -242,7 +242,7 @@ class PageLedger:
         return slot
 
     @contextmanager
-    def claim(self, pages: Array, keep_slots: Array, leave_free: int) -> Iterator[int]:
+    def claim(self, pages: Array, keep_slots: Array) -> Iterator[int]:
         """Yield the length of the longest prefix of `pages` that fits, and defend it meanwhile.
 
         Its missing pages are then placed with `place_claimed`. While frames are in flight
@@ -265,7 +265,7 @@ class PageLedger:
                 f"all {self.slots.count} slots of the {format_size(self.budget_bytes)} budget are "
                 "pinned or kept, and another page is needed"
             )
-        count = max(1, int(np.searchsorted(np.cumsum(costly), max(room - leave_free, 0), "right")))
+        count = max(1, int(np.searchsorted(np.cumsum(costly), max(room, 0), "right")))
         if self.timeline.in_flight:
             absent = np.cumsum(first & (slots == EMPTY))
             count = min(count, int(np.searchsorted(absent, self.slots.free_count, "right")))

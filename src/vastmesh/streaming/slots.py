@@ -93,9 +93,10 @@ class SlotTable:
                 heapq.heappush(self._shortlist, (rank, slot))
 
     def use(self, slots: Array, serial: int, priorities: Array | None = None) -> None:
-        self._last_used[slots] = np.maximum(self._last_used[slots], serial)
-        if priorities is not None:
-            self._use_priority[slots] = priorities
+        if len(slots):
+            self._last_used[slots] = np.maximum(self._last_used[slots], serial)
+            if priorities is not None:
+                self._use_priority[slots] = priorities
         self._ranks = None
 
     def inherit(self, parent: int, child: int) -> None:

@@ -113,7 +113,7 @@ class PageStreamer:
             raise RuntimeError(
                 "pinned pages need slots that frames in flight hold; end those first"
             )
-        self._fetch(np.fromiter(missing, np.int64), _NO_SLOTS, 0)
+        self._fetch(np.fromiter(missing, np.int64), _NO_SLOTS)
 
     def begin_frame(self) -> int:
         """Return the serial of a frame that is now in flight."""
@@ -123,7 +123,7 @@ class PageStreamer:
     def end_frame(self, serial: int, used_slots: Array, priorities: Array | None = None) -> None:
         """Report that the GPU has finished a frame. See `PageResidency.end_frame`."""
         self._check_open()
-        self.residency.end_frame(serial, used_slots, priorities)
+        self._ledger.end_frame(serial, used_slots, priorities)
 
     def want(self, keys: Keys, priorities: ArrayLike) -> None:
         """Replace the last frame's wishes, and start on them. Missing parents come first."""
@@ -165,18 +165,18 @@ class PageStreamer:
             self._follow_plan()
         return committed
 
-    def fetch(self, keys: Keys, *, keep_slots: Array | None = None, leave_free: int = 0) -> int:
+    def fetch(self, keys: Keys, *, keep_slots: Array | None = None) -> int:
         """Block until the longest prefix of `keys` that fits is resident, and return its length.
 
         Parents are not loaded. Any page may be evicted that is not pinned, in the prefix or in
-        `keep_slots`. The prefix leaves `leave_free` such slots, but has at least one key. While
-        frames are in flight only free slots can be filled. Raises a failed page's error.
+        `keep_slots`. While frames are in flight only free slots can be filled. Raises a failed
+        page's error.
         """
         self._check_open()
         if not len(keys):
             return 0
         kept = _NO_SLOTS if keep_slots is None else np.asarray(keep_slots, np.intp)
-        return self._fetch(pack_all(keys), kept, leave_free)
+        return self._fetch(pack_all(keys), kept)
 
     def take_failures(self) -> list[VastmeshError]:
         """Return the errors of interactive loads since the last call."""
@@ -234,8 +234,8 @@ class PageStreamer:
                 self._loader.schedule({page: self._sources.source_of(page) for page in plan})
         return plan
 
-    def _fetch(self, pages: Array, keep_slots: Array, leave_free: int) -> int:
-        with self._ledger.claim(pages, keep_slots, leave_free) as count:
+    def _fetch(self, pages: Array, keep_slots: Array) -> int:
+        with self._ledger.claim(pages, keep_slots) as count:
             if not count:
                 raise RuntimeError(
                     "a page needs a slot that frames in flight hold; end those first"

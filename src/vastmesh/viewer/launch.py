@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from vastmesh.core.axes import UpAxis
 from vastmesh.core.camera import Camera, Size
 from vastmesh.core.errors import InputError
-from vastmesh.scene.content import UpAxis
-from vastmesh.viewer.sources import Source, path_of
+from vastmesh.scene.opening import Source
+from vastmesh.viewer.sources import path_of
 from vastmesh.viewer.viewer import Viewer
 
 
@@ -44,7 +45,7 @@ def view(
         max_error, view: As for `Renderer.render`, to start with.
         renderer_options: For `Renderer`: `budget`, `mesh_budget`, `adapter` and the rest.
     """
-    path_of(source)
+    path_of(source)  # A missing file is refused before any front opens.
     if size is not None:
         size = Camera.look_at((0, 0, 1), (0, 0, 0), size=size).size
     options: dict[str, Any] = dict(

@@ -8,9 +8,9 @@ import numpy as np
 
 from vastmesh.core import camera_poses as poses
 from vastmesh.core.arrays import Array
+from vastmesh.core.axes import UpAxis
 from vastmesh.core.camera import Camera, Size
 from vastmesh.core.errors import InputError
-from vastmesh.scene.content import UpAxis
 
 _STEEPEST = 89.9
 """Straight down, `Camera.look_at` could not tell which way the picture is turned."""

@@ -16,8 +16,8 @@ from vastmesh.core.camera_poses import box_corners
 from vastmesh.core.errors import InputError
 from vastmesh.gpu.adapters import ATOMICS_64
 from vastmesh.render import Frame, Renderer
+from vastmesh.scene.opening import Source, scene_of
 from vastmesh.viewer.launch import needing_extra
-from vastmesh.viewer.sources import Source, scene_of
 
 with needing_extra("pygfx"):
     import pygfx as gfx

@@ -7,10 +7,10 @@ import numpy as np
 
 from vastmesh.core import camera_poses as poses
 from vastmesh.core.arrays import Array
-from vastmesh.render.light import to_sun
+from vastmesh.core.axes import UpAxis
+from vastmesh.render.shadows import to_sun
 from vastmesh.scene import GroundGrid, Lighting, Scene, Shadows, Sky
 from vastmesh.scene.batch import BatchState
-from vastmesh.scene.content import UpAxis
 from vastmesh.scene.snapshot import Batches, Snapshot
 from vastmesh.world import Foliage
 

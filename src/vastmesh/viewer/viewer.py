@@ -9,19 +9,20 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from PIL import Image
 
 from vastmesh.asset import Asset
 from vastmesh.core.arrays import Array
+from vastmesh.core.axes import UpAxis
 from vastmesh.core.camera import Camera, Size
 from vastmesh.core.errors import ClosedError, VastmeshError
 from vastmesh.core.files import atomic_write
 from vastmesh.core.terminal import printable
+from vastmesh.formats.pictures import png
 from vastmesh.gpu import Device, DeviceLostError
 from vastmesh.render import Renderer
 from vastmesh.render.request import checked_camera, checked_request
 from vastmesh.scene import Scene
-from vastmesh.scene.content import UpAxis
+from vastmesh.scene.opening import Source, is_scene_file, scene_of
 from vastmesh.viewer import overlay
 from vastmesh.viewer.cards import ACCENT, BRIGHT, Picture, ring
 from vastmesh.viewer.controller import FLIGHT_KEYS, Controller
@@ -30,8 +31,9 @@ from vastmesh.viewer.navigation import Pose
 from vastmesh.viewer.painter import SMOOTH_SAMPLES, Clock, Painter, Phase, Subject, scaled
 from vastmesh.viewer.panels import Panels
 from vastmesh.viewer.picking import Pick, pick
-from vastmesh.viewer.sources import Source, Watcher, is_scene_file, path_of, scene_of, title_of
+from vastmesh.viewer.sources import path_of, title_of
 from vastmesh.viewer.stage import Stage
+from vastmesh.viewer.watcher import Watcher
 
 Event = Mapping[str, Any]
 """As rendercanvas describes them."""
@@ -179,7 +181,7 @@ class Viewer:
         names = (Path(f"vastmesh-{number:03}.png").absolute() for number in itertools.count(1))
         path = next(name for name in names if not os.path.lexists(name))
         with atomic_write(path) as file:
-            Image.fromarray(frame.color).save(file, "PNG", compress_level=3)
+            file.write(png(frame.color, os.cpu_count() or 1))
         return path
 
     def live_device(self) -> Device:
@@ -243,10 +245,8 @@ class Viewer:
                 if point is not None and np.isfinite(pixel := camera.project(point)).all():
                     layers.append(ring(pixel, tint, ratio))
         # A model file's asset lies in the cache, under a name that means nothing to its user.
-        contents = (state.content for state in subject.snapshot.batches.states.values())
-        aliases = {
-            c.name: self.title for c in contents if self._is_one_file and isinstance(c, Asset)
-        }
+        states = subject.snapshot.batches.states.values() if self._is_one_file else ()
+        aliases = {s.content.name: self.title for s in states if isinstance(s.content, Asset)}
         status = overlay.Status(self.title, self.painter, subject, aliases, self.picked)
         cards = self._panels.cards(status, self._controls(), controller.size, ratio)
         layers += [card.layer(ratio) for card in cards]

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vastmesh.core.arrays import Array, finite_array, number_in
+from vastmesh.core.axes import UpAxis, checked_up
 from vastmesh.core.errors import InputError
 from vastmesh.core.layout import CELL, PARAMETERS, PLANT
 from vastmesh.world.foliage_inventory import Inventory
 from vastmesh.world.foliage_pages import FoliagePages
 from vastmesh.world.foliage_records import Plants, unpack_plants
 from vastmesh.world.scatter import Scatter
-from vastmesh.world.terrain import Terrain, UpAxis
+from vastmesh.world.terrain import Terrain
 
 _NEUTRAL = np.array(((1, 1, 1), 0, 1, 1), PARAMETERS)
 _FARTHEST = 1e15
@@ -110,8 +111,7 @@ class Foliage:
 
     def pages(self, up: UpAxis = "y") -> FoliagePages:
         """Return the layer as a page source, the same object every time."""
-        if up not in ("y", "z"):
-            raise InputError(f'up must be "y" or "z", not {up!r}')
+        checked_up(up)
         with self._lock:
             if up not in self._pages:
                 self._pages[up] = self.planting.pages(up, self.lead)

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from vastmesh.core.arrays import Array
+from vastmesh.core.axes import UpAxis
 from vastmesh.core.layout import CELL, PLANTS_PER_PAGE
 from vastmesh.world.foliage_pages import GROUND_AXES, MAX_GRID_CELLS, FoliagePages, Ground
 from vastmesh.world.foliage_records import Plants, pack_plants
-from vastmesh.world.terrain import UpAxis
 
 _LEAST_FILL = 0.6
 _SAMPLES = 100_000
@@ -79,9 +79,8 @@ def _ground_for(points: Array, cell_size: float | None) -> Ground:
     too_small, large_enough = least_size, extent
     while large_enough > 1.03 * too_small:
         size = math.sqrt(too_small) * math.sqrt(large_enough)
-        counts = np.unique(_cell_numbers(Ground.over(low, high, size), sample), return_counts=True)[
-            1
-        ]
+        numbers = _cell_numbers(Ground.over(low, high, size), sample)
+        _, counts = np.unique(numbers, return_counts=True)
         room = np.ceil(counts * stride / PLANTS_PER_PAGE).sum() * PLANTS_PER_PAGE
         if len(points) >= _LEAST_FILL * room:
             large_enough = size

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vastmesh.core.arrays import Array, numeric_array
+from vastmesh.core.axes import UpAxis
 from vastmesh.core.errors import InputError
 from vastmesh.core.layout import PageKind
 from vastmesh.core.runs import offsets_of, ranges
 from vastmesh.streaming import PageResidency, StreamingGrid, StreamingSource
-from vastmesh.world.terrain import UpAxis
 
 GROUND_AXES = {"y": [0, 2], "z": [0, 1]}
 MAX_GRID_CELLS = 1 << 22

@@ -15,11 +15,12 @@ from numpy.typing import ArrayLike
 
 from vastmesh.core import runs
 from vastmesh.core.arrays import Array, finite_array, number_in
+from vastmesh.core.axes import UpAxis
 from vastmesh.core.errors import InputError
 from vastmesh.core.layout import CELL, PLANTS_PER_PAGE
 from vastmesh.world.foliage_pages import GROUND_AXES, FoliagePages, Ground
 from vastmesh.world.foliage_records import Plants, pack_plants
-from vastmesh.world.terrain import Terrain, UpAxis
+from vastmesh.world.terrain import Terrain
 
 MAX_PLANTS = 2**31 - 1
 _MAX_CELL_PIXELS = 512
@@ -232,7 +233,7 @@ class Scatter:
 
     def _heights(self, points: Array) -> Array:
         columns, rows = points / self._spacing[:, None]
-        return self.terrain._interpolate(rows, columns)
+        return self.terrain.interpolated(rows, columns)
 
     def _placed(self, points: Array, heights: Array, up: UpAxis) -> Array:
         """Return (N, 3) positions in the scene, from (2, N) points of the terrain's plane."""

@@ -5,12 +5,13 @@ import os
 import threading
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vastmesh.core.arrays import Array, finite_array, numeric_array
+from vastmesh.core.axes import UpAxis, checked_up
 from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.files import PathLike
 from vastmesh.core.material import PLAIN, Material, Texture
@@ -19,8 +20,6 @@ from vastmesh.world.terrain_heights import read_grid, strips, to_heights
 
 if TYPE_CHECKING:
     from vastmesh.world.terrain_pages import TerrainPages
-
-UpAxis = Literal["y", "z"]
 
 _SCENE_FROM_MAP = {"z": np.eye(3), "y": np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])}
 """From east, north and up."""
@@ -87,7 +86,7 @@ class Terrain:
             raise InputError(f"material must be a Material, not {type(material).__name__}")
         self.material = material
         self.image = None if image is None else _checked_image(image)
-        self.up = _checked_up(up or ("z" if grid.map_origin else "y"))
+        self.up = checked_up(up or ("z" if grid.map_origin else "y"))
         self._scale = float(finite_array(height_scale, "height_scale", ()))
         self._nodata = None if nodata is None else float(numeric_array(nodata, "nodata", ()))
         self.heights = to_heights(grid, self._scale, self._nodata)
@@ -124,7 +123,7 @@ class Terrain:
         """Return `origin` for a scene with this axis up. Only a GeoTIFF's own depends on that."""
         if self._origin is not None:
             return self._origin.copy()
-        return np.asarray(_SCENE_FROM_MAP[_checked_up(up)] @ [*self._map_origin, 0])
+        return np.asarray(_SCENE_FROM_MAP[checked_up(up)] @ [*self._map_origin, 0])
 
     def height_at(self, points: ArrayLike, up: UpAxis | None = None) -> Array:
         """Return the up coordinate of the full-detail triangles, or NaN where there are none.
@@ -133,7 +132,7 @@ class Terrain:
             points: (..., 3) in the scene, or (..., 2) without the up coordinate.
             up: Else `self.up`.
         """
-        up = _checked_up(up or self.up)
+        up = checked_up(up or self.up)
         given = np.asarray(points)
         lead = (None,) * max(given.ndim - 1, 0)
         given = numeric_array(given, "points", (*lead, 2), (*lead, 3)).astype(np.float64)
@@ -141,12 +140,41 @@ class Terrain:
         north = given[..., 1] if up == "z" else -given[..., -1]
         columns = (given[..., 0] - origin[0]) / self.spacing[0]
         rows = (origin[1] - north) / self.spacing[1]
-        heights: Array = self._interpolate(rows.ravel(), columns.ravel()) + origin[2]
+        heights: Array = self.interpolated(rows.ravel(), columns.ravel()) + origin[2]
         return heights.reshape(rows.shape)[()]
+
+    def interpolated(self, rows: Array, columns: Array) -> Array:
+        """Return `heights` on the triangles at fractional indices, or NaN where there are none."""
+        last_row, last_column = (side - 1 for side in self.heights.shape)
+        inside = (abs(rows - last_row / 2) <= last_row / 2 + _EDGE_CELLS) & (
+            abs(columns - last_column / 2) <= last_column / 2 + _EDGE_CELLS
+        )
+        rows, columns = np.where(inside, rows, 0), np.where(inside, columns, 0)
+        top, left = np.minimum(rows, last_row - 1), np.minimum(columns, last_column - 1)
+        top, left = top.astype(np.int64), left.astype(np.int64)
+
+        # A cell's diagonal joins the two corners whose row and column add up to an even number.
+        flipped = (top + left) & 1
+        start, end = left + flipped, left + 1 - flipped
+        across, down = abs(columns - start), rows - top
+        upper = across >= down
+        corners = (
+            (top, start, 1 - np.maximum(across, down)),
+            (top + 1, end, np.minimum(across, down)),
+            (top + ~upper, np.where(upper, end, start), abs(across - down)),
+        )
+        total, weights = np.zeros(len(rows)), np.zeros(len(rows))
+        for row, column, weight in corners:
+            samples = self.heights[row, column].astype(np.float64)
+            known = ~np.isnan(samples)
+            inside &= known | (weight <= _EDGE_CELLS)
+            total += np.where(known, samples, 0) * weight
+            weights += known * weight
+        return total / np.where(inside, weights, np.nan)
 
     def geometry(self, up: UpAxis) -> PagedGeometry:
         """Return the terrain as the renderer streams it in a scene with this axis up."""
-        self.up = _checked_up(up)
+        self.up = checked_up(up)
         if up not in self._geometries:
             matrix = np.column_stack([_SCENE_FROM_MAP[up], self.origin_in(up)])
             self._geometries.setdefault(up, self._pages().placed(matrix, self._bounds(up)))
@@ -201,40 +229,6 @@ class Terrain:
         if math.isnan(low):
             raise InputError(f"{self.name} is empty: every sample is a hole")
         return float(low), float(high)
-
-    def _interpolate(self, rows: Array, columns: Array) -> Array:
-        last_row, last_column = (side - 1 for side in self.heights.shape)
-        inside = (abs(rows - last_row / 2) <= last_row / 2 + _EDGE_CELLS) & (
-            abs(columns - last_column / 2) <= last_column / 2 + _EDGE_CELLS
-        )
-        rows, columns = np.where(inside, rows, 0), np.where(inside, columns, 0)
-        top, left = np.minimum(rows, last_row - 1), np.minimum(columns, last_column - 1)
-        top, left = top.astype(np.int64), left.astype(np.int64)
-
-        # A cell's diagonal joins the two corners whose row and column add up to an even number.
-        flipped = (top + left) & 1
-        start, end = left + flipped, left + 1 - flipped
-        across, down = abs(columns - start), rows - top
-        upper = across >= down
-        corners = (
-            (top, start, 1 - np.maximum(across, down)),
-            (top + 1, end, np.minimum(across, down)),
-            (top + ~upper, np.where(upper, end, start), abs(across - down)),
-        )
-        total, weights = np.zeros(len(rows)), np.zeros(len(rows))
-        for row, column, weight in corners:
-            samples = self.heights[row, column].astype(np.float64)
-            known = ~np.isnan(samples)
-            inside &= known | (weight <= _EDGE_CELLS)
-            total += np.where(known, samples, 0) * weight
-            weights += known * weight
-        return total / np.where(inside, weights, np.nan)
-
-
-def _checked_up(up: UpAxis) -> UpAxis:
-    if up not in ("y", "z"):
-        raise InputError(f'up must be "y" or "z", not {up!r}')
-    return up
 
 
 def _checked_image(image: Array | PathLike | bytes) -> Array | Path | bytes:

@@ -1,9 +1,11 @@
 // Instance culling, first step: marks the slots that survive, by level, and counts them.
+// Unless they must be IN_ORDER, it places them too.
 
 #include instances
 #include cull_runs
 
 var<workgroup> marks: array<atomic<u32>, (MAX_LOD_DISTANCES + 1u) * MARK_WORDS>;
+var<workgroup> span: vec2u; // of the list; without IN_ORDER there is only one level
 
 // Scale and sway act about the model's origin, so they move its centre too.
 fn grown_radius(batch: Batch, radius: f32, scale: f32) -> f32 {
@@ -47,7 +49,7 @@ fn level_if_visible(block: Block, batch: Batch, index: u32, view: u32, planes: m
 }
 
 @compute @workgroup_size(BLOCK_THREADS)
-fn count(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn cull(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let block = block_at(frame.first_block + group.x);
     let batch = batch_of(block);
     if group.x >= frame.block_count || !is_for_this_variant(batch) {
@@ -78,6 +80,17 @@ fn count(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) t
         for (var i = 0u; i < MARK_WORDS; i++) {
             total += countOneBits(atomicLoad(&marks[level * MARK_WORDS + i]));
         }
-        run_starts[run_index(level, group.x)] = total;
+        if IN_ORDER {
+            run_starts[run_index(level, group.x)] = total;
+        } else {
+            span = atomicAdd(&feedback.counts[QUEUE_INSTANCES], total) + vec2u(0u, total);
+        }
+    }
+    if !IN_ORDER {
+        storageBarrier();
+        workgroupBarrier();
+        if thread < 32u {
+            place_run(0u, group.x, span, thread);
+        }
     }
 }

@@ -1,7 +1,6 @@
 // Instance culling, second and third steps: the offsets of all runs, then the survivors in order.
 
 #include cull_runs
-#include queues
 
 var<workgroup> sums: array<u32, SCAN_THREADS>;
 
@@ -36,7 +35,6 @@ fn scan(@builtin(local_invocation_index) thread: u32) {
     }
 }
 
-// A thread takes one bit of each word of marks, so that neighbours write side by side.
 @compute @workgroup_size(32)
 fn place(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) bit: u32) {
     if group.x >= frame.block_count {
@@ -44,15 +42,6 @@ fn place(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) b
     }
     for (var level = 0u; level < frame.level_count; level++) {
         let run = run_index(level, group.x);
-        let end = run_starts[run + 1u];
-        var next = run_starts[run];
-        for (var word = 0u; next < end && word < MARK_WORDS; word++) {
-            let marks = run_marks[run * MARK_WORDS + word];
-            if ((marks >> bit) & 1u) != 0u {
-                let index = next + countOneBits(marks & ((1u << bit) - 1u));
-                put(QUEUE_INSTANCES, index, vec2u(frame.first_block + group.x, 32u * word + bit));
-            }
-            next += countOneBits(marks);
-        }
+        place_run(level, group.x, vec2u(run_starts[run], run_starts[run + 1u]), bit);
     }
 }

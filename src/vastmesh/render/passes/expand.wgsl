@@ -3,6 +3,24 @@
 #include instances
 #include selection
 
+var<storage, read_write> cluster_groups: array<u32>;
+var<storage, read_write> large_groups: array<u32>;
+var<storage, read_write> tile_groups: array<u32>;
+
+// Rows of workgroups that always run, so that `raster_tiles` can give few tiles more threads.
+const FEW_TILE_THREADS = FEW_TILES * FEW_TILE_BANDS * TILE_THREADS;
+const FEW_TILE_ROWS = (FEW_TILE_THREADS - 1u) / (RASTER_THREADS * DISPATCH_ROW) + 1u;
+
+// Each of the rasterisers' indirect dispatches has an (x, y, z) for either phase.
+fn reset_dispatches(word: u32) {
+    if word < 6u {
+        let value = vec3u(DISPATCH_ROW, 0u, 1u)[word % 3u];
+        cluster_groups[word] = value;
+        large_groups[word] = value;
+        tile_groups[word] = select(value, FEW_TILE_ROWS, word % 3u == 1u);
+    }
+}
+
 // By Gershgorin's theorem; exact for a rotation with any scales.
 fn largest_stretch(m: mat3x3f) -> f32 {
     let gram = transpose(m) * m;
@@ -108,6 +126,7 @@ fn start(index: u32, draw: Draw) {
 
 @compute @workgroup_size(SELECT_THREADS)
 fn expand(@builtin(global_invocation_id) thread: vec3u, @builtin(num_workgroups) groups: vec3u) {
+    reset_dispatches(thread.x);
     let length = queue_length(QUEUE_INSTANCES);
     for (var i = thread.x; i < length; i += groups.x * SELECT_THREADS) {
         let item = item_at(QUEUE_INSTANCES, i);

@@ -13,7 +13,7 @@ from vastmesh.gpu.device import UNIFORM
 from vastmesh.gpu.program import Dispatch, Programs
 from vastmesh.gpu.scratch import Scratch
 from vastmesh.render.passes.resolve import pixel_groups
-from vastmesh.render.records import FRAME
+from vastmesh.render.records import pack_frame
 from vastmesh.render.views import Views
 
 _MOST_LEVELS = 10
@@ -63,11 +63,9 @@ class Lenses:
         cells = device.buffer("lens cells", 16 * (4 ** (levels + 1) - 1) // 3)
         tables = LensTables(device.buffer_of("lens rays", rays), cells, levels, window)
 
-        frame = np.zeros((), FRAME)
-        frame["size"] = size
         views.records["window"] = window
         buffers = {
-            "frame": scratch.filled("frame", frame, UNIFORM),
+            "frame": scratch.filled("frame", pack_frame(size=size), UNIFORM),
             "views": scratch.filled("views", views.records),
             "lens_rays": tables.rays,
             "lens_cells": cells,

@@ -7,8 +7,6 @@ from vastmesh.gpu.scratch import Scratch
 from vastmesh.gpu.shaders import Constant
 from vastmesh.render.records import Phase
 
-BEGIN = Dispatch("cull instances", "begin", "begin", (1,))
-
 
 def size_buffers(scratch: Scratch) -> None:
     # A dispatch may not write to the buffer that it reads its own size from, so each has one.
@@ -23,7 +21,9 @@ def constants(device: Device) -> dict[str, Constant]:
         "SUBGROUPS": device.has_subgroups,
         "PIECE_THREADS": 8 if device.is_cpu else 32,
         "RASTER_THREADS": 8 if device.is_cpu else 128,
-        "TILE_ROWS": 1 if device.is_cpu else 8,
+        "TILE_THREADS": 2 if device.is_cpu else 8,
+        "FEW_TILE_BANDS": 4,
+        "FEW_TILES": 128 if device.is_cpu else 8192,
     }
 
 

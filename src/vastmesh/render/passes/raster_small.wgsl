@@ -17,42 +17,10 @@ fn pass_on(id: u32, rect: Rect) {
     }
 }
 
-// Testing comes first and drawing after, so that threads in step mostly do the same of the two.
-fn draw_small(triangle: Triangle, rect: Rect) {
-    var covered = 0u;
-    var bit = 1u;
-    var pixel = rect.low;
-    loop {
-        covered |= select(0u, bit, covers(triangle, pixel));
-        continuing {
-            bit <<= 1u;
-            let next_row = vec2i(rect.low.x, pixel.y + 1);
-            pixel = select(vec2i(pixel.x + 1, pixel.y), next_row, pixel.x == rect.high.x);
-            break if pixel.y > rect.high.y;
-        }
-    }
-    if covered == 0u {
-        return;
-    }
-    let width = rect.high.x - rect.low.x + 1;
-    loop {
-        let index = i32(firstTrailingBit(covered));
-        let row = i32((f32(index) + 0.5) / f32(width));
-        draw_pixel(triangle, rect.low + vec2i(index - row * width, row));
-        continuing {
-            covered &= covered - 1u;
-            break if covered == 0u;
-        }
-    }
-}
-
 @compute @workgroup_size(RASTER_THREADS)
 fn raster_small(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let queue = QUEUE_VISIBLE + step.phase;
-    var index = group_number(group);
-    if RASTER_THREADS > PIECE_THREADS {
-        index = index * (RASTER_THREADS / PIECE_THREADS) + thread / PIECE_THREADS;
-    }
+    let index = item_number(group, thread, PIECE_THREADS);
     if index >= queue_length(queue) {
         return;
     }
@@ -72,6 +40,6 @@ fn raster_small(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_i
             }
             continue;
         }
-        draw_small(triangle_of(piece, first_id + t, corners), rect);
+        draw_rect(triangle_of(piece, first_id + t, corners), rect);
     }
 }

@@ -1,22 +1,25 @@
-// A workgroup draws a medium triangle, or one tile of a large one.
+// A few threads draw a medium triangle, or one tile of a large one, in columns.
 
 #include coverage
 
-@compute @workgroup_size(8, TILE_ROWS)
-fn raster_tiles(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) thread: vec3u) {
+@compute @workgroup_size(RASTER_THREADS)
+fn raster_tiles(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let queue = QUEUE_TILES + step.phase;
-    if group_number(group) >= queue_length(queue) {
+    // Few tiles would leave most of a GPU idle, so each is then cut into bands, for more threads.
+    let bands = select(1u, FEW_TILE_BANDS, queue_length(queue) <= FEW_TILES);
+    let index = item_number(group, thread, bands * TILE_THREADS);
+    if index >= queue_length(queue) {
         return;
     }
-    let item = item_at(queue, group_number(group));
+    let item = item_at(queue, index);
     let triangle = triangle_named(item.x);
     let low = vec2i(vec2u(item.y & 0xffffu, item.y >> 16u));
     let high = min(low + TILE_SIDE - 1, bounds_of(triangle.corners, triangle.view).high);
-    for (var y = low.y + i32(thread.y); y <= high.y; y += i32(TILE_ROWS)) {
-        for (var x = low.x + i32(thread.x); x <= high.x; x += 8) {
-            if covers(triangle, vec2i(x, y)) {
-                draw_pixel(triangle, vec2i(x, y));
-            }
-        }
+    let rows = (high.y - low.y) / i32(bands) + 1;
+    let top = low.y + rows * i32(thread / TILE_THREADS % bands);
+    let bottom = min(top + rows - 1, high.y);
+    let left = low.x + i32(thread % TILE_THREADS);
+    for (var x = left; x <= high.x && top <= bottom; x += i32(TILE_THREADS)) {
+        draw_rect(triangle, Rect(vec2i(x, top), vec2i(x, bottom)));
     }
 }

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from vastmesh.gpu import Device
 from vastmesh.gpu.program import Dispatch
 from vastmesh.gpu.scratch import Scratch
+from vastmesh.gpu.shaders import Constant
 
 OUTPUTS = {
     "color": np.dtype((np.uint8, 4)),
@@ -16,17 +18,23 @@ OUTPUTS = {
 }
 """One pixel of each, as the shader writes it."""
 
+_CPU_RUN = 32
+
 
 def size_buffers(scratch: Scratch, outputs: tuple[str, ...], pixel_count: int) -> None:
     for name, pixel in OUTPUTS.items():
         scratch.sized(f"out_{name}", pixel_count * pixel.itemsize * (name in outputs))
 
 
-def dispatch(size: tuple[int, int], view_count: int, outputs: tuple[str, ...]) -> Dispatch:
-    constants = {name.upper(): name in outputs for name in OUTPUTS}
-    return Dispatch(
-        "resolve", "resolve", "resolve", pixel_groups(size, view_count), constants=constants
-    )
+def dispatch(
+    device: Device, size: tuple[int, int], view_count: int, outputs: tuple[str, ...]
+) -> Dispatch:
+    constants: dict[str, Constant] = {name.upper(): name in outputs for name in OUTPUTS}
+    shape, groups = {"RESOLVE_ROWS": 8, "RUN_PIXELS": 1}, pixel_groups(size, view_count)
+    if device.is_cpu:  # Its lanes lie along the first axis, and here each takes a row.
+        shape = {"RESOLVE_ROWS": 1, "RUN_PIXELS": _CPU_RUN}
+        groups = groups[1], -(-size[0] // _CPU_RUN), view_count
+    return Dispatch("resolve", "resolve", "resolve", groups, constants=constants | shape)
 
 
 def accumulation(size: tuple[int, int], view_count: int, sample: int) -> Dispatch:

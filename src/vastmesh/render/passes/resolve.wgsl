@@ -1,4 +1,8 @@
 // Shades each pixel that this pass won, once, and writes the outputs that were asked for.
+//
+// A thread takes a run of RUN_PIXELS of a row, 32 at most. On a CPU it is long: loads are slow
+// there, and a branch costs its time even if no lane takes it, so a triangle is fetched once for
+// its pixels in the run.
 
 #include lighting
 
@@ -16,7 +20,7 @@ var<storage, read_write> out_face: array<u32>;
 const INFINITY_BITS = 0x7f800000u;
 
 struct Sample {
-    color: vec4f,
+    color: u32,
     depth_bits: u32,
     normal: vec3f,
     point: vec3f,
@@ -26,7 +30,7 @@ struct Sample {
 }
 
 fn write_sample(index: u32, sample: Sample) {
-    if COLOR { out_color[index] = packed_color(sample.color); }
+    if COLOR { out_color[index] = sample.color; }
     if DEPTH { out_depth[index] = sample.depth_bits; }
     if INSTANCE { out_instance[index] = sample.instance; }
     if PART { out_part[index] = sample.part; }
@@ -74,79 +78,154 @@ fn label_color(item: vec2u, piece: Piece, triangle: u32) -> vec3f {
     return bright_color(shares.x) * (0.55 + 0.45 * shares.y);
 }
 
-fn sample_of(texel: vec2u, view: u32, pixel: vec2i) -> Sample {
-    let item = work[texel.x >> TRIANGLE_BITS];
-    let triangle = texel.x % MAX_CLUSTER_TRIANGLES;
+// A triangle in the visibility buffer.
+struct Seen {
+    id: u32,
+    item: vec2u,
+    piece: Piece,
+    facet: Facet,
+    instance: u32,
+    part: u32,
+}
+
+fn seen_as(id: u32) -> Seen {
+    let item = work[id >> TRIANGLE_BITS];
     let piece = piece_of(item);
-    let ray = ray_at(view, pixel);
-    let depth = depth_of(texel.y);
-    let point = point_at(view, ray, depth);
     let draw = &draws[piece.draw];
-    var sample = Sample(vec4f(), ~texel.y, vec3f(), point, (*draw).instance, (*draw).part, NONE);
+    var seen = Seen(id, item, piece, Facet(), (*draw).instance, (*draw).part);
+    if COLOR || NORMAL {
+        seen.facet = facet_of(piece, id % MAX_CLUSTER_TRIANGLES);
+    }
+    return seen;
+}
+
+fn sample_of(seen: Seen, key: u32, view: u32, pixel: vec2i) -> Sample {
+    let triangle = seen.id % MAX_CLUSTER_TRIANGLES;
+    let ray = ray_at(view, pixel);
+    let depth = depth_of(key);
+    let point = point_at(view, ray, depth);
+    var sample = Sample(0u, ~key, vec3f(), point, seen.instance, seen.part, NONE);
     if FACE {
-        sample.face = face_of(piece, triangle);
+        sample.face = face_of(seen.piece, triangle);
     }
     if COLOR || NORMAL {
-        let corners = corners_of(piece, triangle);
-        let positions = positions_of(piece, corners.vertices);
-        let in_rays = in_ray_space(piece, positions);
-        let products = products_at(in_rays, ray);
-        let is_edge_on = area_of(products) == 0.0;
-        let weights = select(saturate(weights_of(products)), vec3f(1.0 / 3.0), is_edge_on);
         let to_eye = -direction_of(view, ray);
-        let surface = surface_at(Hit(piece, corners, positions, in_rays, weights, pixel, to_eye));
+        let surface = surface_at(seen.facet, pixel, to_eye);
         var color = surface.albedo;
         if SHADING > SHADING_UNLIT {
             let headlight = 0.35 + 0.65 * saturate(dot(surface.normal, to_eye));
-            color = label_color(item, piece, triangle) * headlight;
+            color = label_color(seen.item, seen.piece, triangle) * headlight;
         } else if SHADING == SHADING_SHADED && !surface.is_unlit {
             color = lit_color(surface, point, to_eye);
         }
-        sample.color = under_grid(vec4f(color, 1.0), view, pixel, depth);
+        sample.color = packed_color(under_grid(vec4f(color, 1.0), view, pixel, depth));
         sample.normal = surface.normal;
     }
     return sample;
 }
 
 // The page table entry of the geometry that a pixel shows.
-fn geometry_page(id: u32) -> u32 {
-    let item = work[id >> TRIANGLE_BITS];
-    let draw = &draws[item.x & ITEM_DRAW];
-    if is_pooled((*draw).flags) {
-        return load_Shape((*draw).shape).entry;
+fn geometry_page(seen: Seen) -> u32 {
+    if is_pooled(seen.piece.flags) {
+        return load_Shape(draws[seen.piece.draw].shape).entry;
     }
-    return slot_pages[item.y / PAGE_WORDS].x;
+    return slot_pages[seen.item.y / PAGE_WORDS].x;
 }
 
-@compute @workgroup_size(8, 8)
+fn shade(seen: Seen, key: u32, view: u32, pixel: vec2u) {
+    let index = pixel_index(view, pixel);
+    is_missing = false;
+    needed_count = 0u;
+    write_sample(index, sample_of(seen, key, view, vec2i(pixel)));
+    visibility[index].x = SHADED;
+    if (TEXTURES || FACE) && is_missing {
+        report_miss();
+        // The pixel is left for a later pass, and asks for all its pages with one priority, the
+        // earliest pixel's the highest. However small the pool, those then fit together.
+        if frame.is_interactive == 0u {
+            visibility[index].x = UNSHADED;
+            report_page(geometry_page(seen), PIXEL_NEED | ~index);
+            for (var i = 0u; i < min(needed_count, MOST_NEEDED); i++) {
+                report_page(needed_pages[i], PIXEL_NEED | ~index);
+            }
+        }
+    }
+}
+
+// Writes the run's empty pixels, and returns a bit for each that is still to be shaded.
+fn survey_run(view: u32, first: vec2u) -> u32 {
+    let plain = packed_color(light.background);
+    var unshaded = 0u;
+    for (var i = 0u; i < min(RUN_PIXELS, frame.size.x - first.x); i++) {
+        let pixel = vec2i(first + vec2u(i, 0u));
+        let index = pixel_index(view, vec2u(pixel));
+        let texel = visibility[index];
+        unshaded |= u32(texel.x != UNSHADED && texel.x != SHADED) << i;
+        if texel.y == 0u && frame.is_first_pass != 0u {
+            var color = plain;
+            if SKY || GRID {
+                let backdrop = background_toward(direction_of(view, ray_at(view, pixel)));
+                color = packed_color(under_grid(backdrop, view, pixel, 1e38));
+            }
+            let nowhere = vec3f(bitcast<f32>(~texel.y)); // NaN, which WGSL refuses as a constant
+            write_sample(index, Sample(color, INFINITY_BITS, vec3f(), nowhere, NONE, NONE, NONE));
+        }
+    }
+    return unshaded;
+}
+
+// Lanes in step fetch together, since for one of them to wait would save nothing.
+fn any_lane(condition: bool) -> bool {
+#if SUBGROUPS
+    return subgroupAny(condition);
+#else
+    return condition;
+#endif
+}
+
+// A pixel of a run that is to be shaded, and what the visibility buffer holds for it.
+struct Pending {
+    pixel: vec2u,
+    id: u32,
+    key: u32,
+}
+
+fn first_pending(view: u32, first: vec2u, unshaded: u32) -> Pending {
+    let pixel = first + vec2u(firstTrailingBit(unshaded), 0u);
+    let texel = visibility[pixel_index(view, pixel)];
+    return Pending(pixel, texel.x, texel.y);
+}
+
+// `unshaded` has a bit set.
+fn shade_run(view: u32, first: vec2u, unshaded: u32) {
+    var left = unshaded;
+    var next = first_pending(view, first, left);
+    loop { // over triangles
+        let seen = seen_as(next.id);
+        loop { // over the pixels of one
+            shade(seen, next.key, view, next.pixel);
+            left &= left - 1u;
+            if RUN_PIXELS == 1u || left == 0u {
+                return;
+            }
+            next = first_pending(view, first, left);
+            continuing {
+                break if any_lane(next.id != seen.id);
+            }
+        }
+    }
+}
+
+@compute @workgroup_size(8, RESOLVE_ROWS)
 fn resolve(@builtin(global_invocation_id) thread: vec3u) {
-    if any(thread.xy >= frame.size) {
+    // Neighbouring threads take neighbouring pixels, or else runs that lie above one another.
+    let first = select(vec2u(thread.y * RUN_PIXELS, thread.x), thread.xy, RUN_PIXELS == 1u);
+    if any(first >= frame.size) {
         return;
     }
     let view = view_index(thread.z);
-    let pixel = vec2i(thread.xy);
-    let index = pixel_index(view, thread.xy);
-    let texel = visibility[index];
-    if texel.y == 0u && frame.is_first_pass != 0u {
-        let backdrop = background_toward(direction_of(view, ray_at(view, pixel)));
-        let color = under_grid(backdrop, view, pixel, 1e38);
-        let nowhere = vec3f(bitcast<f32>(~texel.y)); // NaN, which WGSL refuses as a constant
-        write_sample(index, Sample(color, INFINITY_BITS, vec3f(), nowhere, NONE, NONE, NONE));
-    }
-    if texel.x != UNSHADED && texel.x != SHADED {
-        write_sample(index, sample_of(texel, view, pixel));
-        visibility[index].x = SHADED;
-        if (TEXTURES || FACE) && is_missing {
-            report_miss();
-            // The pixel is left for a later pass, and asks for all its pages with one priority, the
-            // earliest pixel's the highest. However small the pool, those then fit together.
-            if frame.is_interactive == 0u {
-                visibility[index].x = UNSHADED;
-                report_page(geometry_page(texel.x), PIXEL_NEED | ~index);
-                for (var i = 0u; i < min(needed_count, MOST_NEEDED); i++) {
-                    report_page(needed_pages[i], PIXEL_NEED | ~index);
-                }
-            }
-        }
+    let unshaded = survey_run(view, first);
+    if unshaded != 0u {
+        shade_run(view, first, unshaded);
     }
 }

@@ -113,7 +113,7 @@ class FoliageLayers:
 
     def visible(self, views: Views) -> Cells:
         """Return the cells that are within reach and in the frustum of any view, nearest first."""
-        viewers = views.viewers[:1] if views.share_a_viewer else views.viewers
+        viewers = views.eyes if views.viewer is None else views.viewer[None]
         nearby = self._near(viewers.min(axis=0), viewers.max(axis=0))
         is_seen = views.may_see(nearby.centers, nearby.padded_halves)
         seen = np.flatnonzero(is_seen.any(axis=0))

@@ -57,8 +57,7 @@ class MirroredWords:
         if self.buffer is None or self.buffer.device is not device:
             self.buffer = SplitBuffer(device, self.name, self.words.nbytes)
             self._dirty = set(range(-(-len(self) // _DIRTY_WORDS)))
-        if self.buffer.size_bytes < self.words.nbytes:
-            self.buffer.grow(self.words.nbytes)
+        self.buffer.grow(self.words.nbytes)
         while self._dirty:
             first = last = min(self._dirty)
             while last in self._dirty:

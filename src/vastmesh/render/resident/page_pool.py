@@ -53,6 +53,10 @@ class PagePool:
     def gpu_bytes(self) -> int:
         return self.slots.size_bytes if len(self.slot_pages) else 0
 
+    @property
+    def has_sources(self) -> bool:
+        return bool(self._first_entries)
+
     def add_source(self, source: int, kinds: Array, face_pages: Array | None = None) -> int:
         """Return the entry of the source's first page."""
         page_count = len(kinds)

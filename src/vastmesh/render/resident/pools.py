@@ -19,6 +19,7 @@ CELL_PRIORITY = 32.0
 """A foliage cell in view is worth geometry that is this many pixels off; a near one, twice."""
 
 _MESHES_QUEUED_UNSEEN = 128
+_UNUSED = NO_ENTRIES, np.empty(0)
 
 
 class Needs(NamedTuple):
@@ -96,23 +97,38 @@ class Pools:
         held_slots: Array = NO_ENTRIES,
         *,
         is_prelude: bool = False,
-    ) -> None:
+    ) -> Array:
         """Report what a finished pass used: what it needed and had, and `held_slots`.
+
+        Returns the entries of the pages among its needs.
+        """
+        if tickets.meshes is not None:
+            rows, needs = self._meshes_and_pages(needs)
+            self.meshes.end_frame(tickets.meshes, rows)
+        used = self._used(needs, held_slots, is_prelude) if self.pages.has_sources else _UNUSED
+        self.streamer.end_frame(tickets.pages, *used)
+        return needs.entries
+
+    def _meshes_and_pages(self, needs: Needs) -> tuple[Array, Needs]:
+        """Return the rows of the pool meshes among some needs, and the rest."""
+        sources, indices = self.pages.keys.take(needs.entries, axis=0).T
+        if not self.pages.has_sources:
+            return indices, NO_NEEDS
+        is_mesh = sources == POOL_MESH
+        return indices[is_mesh], needs.where(~is_mesh)
+
+    def _used(self, needs: Needs, held_slots: Array, is_prelude: bool) -> tuple[Array, Array]:
+        """Return the slots that a pass used, and what each is worth.
 
         What a prelude used counts as used by the next pass too, or it would look idle after that.
         """
-        rows = NO_ENTRIES
-        if tickets.meshes is not None:
-            keys = self.pages.keys[needs.entries]
-            is_mesh = keys[:, 0] == POOL_MESH
-            rows, needs = keys[is_mesh, 1], needs.where(~is_mesh)
-            self.meshes.end_frame(tickets.meshes, rows)
         words = self.pages.table.words[needs.entries]
-        used = needs.where(is_resident := words & RESIDENT != 0)
-        slots = np.concatenate([words[is_resident] & SLOT, held_slots])
-        # No missing cell outranks one that is held, or the two would take turns for ever.
-        priorities = np.full(len(slots), 2 * CELL_PRIORITY)
-        priorities[: len(used.entries)] = used.priorities
+        is_resident = (words & RESIDENT).astype(bool)
+        slots, priorities = words[is_resident] & SLOT, needs.priorities[is_resident]
+        if len(held_slots):
+            # No missing cell outranks one that is held, or the two would take turns for ever.
+            slots = np.concatenate([slots, held_slots])
+            priorities = np.concatenate([priorities, np.full(len(held_slots), 2 * CELL_PRIORITY)])
         if self._prelude and not is_prelude:
             best = np.zeros(self.streamer.residency.slot_count)
             best[self._prelude[0]] = self._prelude[1]
@@ -120,7 +136,7 @@ class Pools:
             slots = np.concatenate([self._prelude[0], slots])
             priorities = best[slots]
         self._prelude = (slots, priorities) if is_prelude else None
-        self.streamer.end_frame(tickets.pages, slots, priorities)
+        return slots, priorities
 
     def buffers(self, with_meshes: bool) -> Buffers:
         meshes = {}
@@ -168,14 +184,15 @@ class Pools:
 
     def count_pages(self, reports: list[Array]) -> int:
         """Return how many distinct pages some lists of distinct entries name."""
-        entries = reports[0]
-        if len(reports) > 1:
-            entries = np.sort(np.concatenate(reports))
-            entries = entries[np.diff(entries, prepend=-1) != 0]
-        return len(entries) - self.count_meshes(entries)
+        if len(reports) == 1:
+            return len(reports[0])
+        is_named = np.zeros(len(self.pages.keys), bool)
+        for entries in reports:
+            is_named[entries] = True
+        return int(np.count_nonzero(is_named))
 
     def count_meshes(self, entries: Array) -> int:
-        if not self.registry.meshes_by_row:
+        if not (len(entries) and self.registry.meshes_by_row):
             return 0
         return int(np.count_nonzero(self.pages.keys[entries, 0] == POOL_MESH))
 

@@ -46,6 +46,7 @@ class Feature(IntFlag):
     FADING = 64
     FOLIAGE = 128
     NO_PARAMETERS = 256
+    NORMAL_MAPS = 512
 
 
 @dataclass(eq=False)
@@ -231,6 +232,7 @@ def _features_of(appearance: Appearance) -> int:
     materials = appearance.materials
     return int(
         Feature.TEXTURES * bool((materials["textures"] != NONE).any())
+        | Feature.NORMAL_MAPS * bool((materials["textures"][:, 2] != NONE).any())
         | Feature.MASKS * bool((materials["mask"] != NONE).any())
         | Feature.ONE_SIDED * bool((materials["flags"] & MaterialFlag.ONE_SIDED).any())
     )

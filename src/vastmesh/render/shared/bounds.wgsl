@@ -89,7 +89,7 @@ fn judge(m: Affine, center: vec3f, half: vec3f, view: u32) -> u32 {
         return VISIBLE;
     }
     if step.phase == PHASE_EARLY {
-        box = box_in(compose(transpose(views[view].history_from_rays), m), center, half);
+        box = box_in(compose(transpose(frame.history_from_rays), m), center, half);
         if frame.has_history == 0u || nearest_depth(box) <= 0.0 {
             return VISIBLE;
         }

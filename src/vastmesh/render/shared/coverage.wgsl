@@ -8,7 +8,7 @@
 #include step
 #include texels
 
-const SMALL_PIXELS = 32; // one thread tests this many; beyond it a workgroup takes over
+const SMALL_PIXELS = 32; // one thread tests this many; beyond it several take over
 const TILE_SIDE = 32;
 
 struct Triangle {
@@ -17,8 +17,7 @@ struct Triangle {
     view: u32,
     fade: f32,
     facing: f32, // the sign of the area that is its back; 0 if both sides are drawn
-    mask: u32,
-    uvs: mat3x2f,
+    mask: Mask,
     plane: Plane,
 }
 
@@ -34,15 +33,17 @@ var<storage, read_write> visibility: array<atomic<u32>>;
 // Everything is drawn twice: first to settle the depth, then to name who has that depth.
 fn write_pixel(index: u32, key: u32, id: u32) {
     if step.index == 0u {
-        atomicMax(&visibility[2u * index + 1u], key);
+        if atomicMax(&visibility[2u * index + 1u], key) < key {
+            atomicStore(&visibility[2u * index], UNSHADED);
+        }
     } else if atomicLoad(&visibility[2u * index + 1u]) == key {
-        atomicStore(&visibility[2u * index], id);
+        atomicMax(&visibility[2u * index], id); // A pixel that is SHADED stays so.
     }
 }
 #endif
 
 fn triangle_of(piece: Piece, id: u32, corners: mat3x3f) -> Triangle {
-    var triangle = Triangle(corners, id, piece.view, 1.0, 0.0, NONE, mat3x2f(), Plane());
+    var triangle = Triangle(corners, id, piece.view, 1.0, 0.0, Mask(), Plane());
     if FADING {
         triangle.fade = unpack2x16float(draws[piece.draw].tint_fade.y).y;
     }
@@ -54,8 +55,7 @@ fn triangle_of(piece: Piece, id: u32, corners: mat3x3f) -> Triangle {
             triangle.facing = sign(determinant(unscaled));
         }
         if MASKS && material.mask != NONE {
-            triangle.mask = material.mask;
-            triangle.uvs = uvs_of(piece, source.vertices);
+            triangle.mask = mask_on(material.mask, uvs_of(piece, source.vertices));
         }
     }
     return triangle;
@@ -134,8 +134,9 @@ fn draw_pixel(triangle: Triangle, pixel: vec2i) {
     if !(depth > 0.0) || (FADING && triangle.fade <= dither(pixel)) {
         return;
     }
-    if MASKS && triangle.mask != NONE {
-        let at = uv_footprint(triangle.corners, triangle.uvs, ray, ray_steps(triangle.view, pixel));
+    if MASKS && triangle.mask.level_count != 0u {
+        let steps = ray_steps(triangle.view, pixel);
+        let at = uv_footprint(triangle.corners, triangle.mask.uvs, ray, steps);
         if !mask_keeps(triangle.mask, at) {
             return;
         }
@@ -143,9 +144,44 @@ fn draw_pixel(triangle: Triangle, pixel: vec2i) {
     write_pixel(pixel_index(triangle.view, vec2u(pixel)), key_of(depth), triangle.id);
 }
 
+// For 1 to SMALL_PIXELS pixels. Testing comes first and drawing after, so that threads in step
+// mostly do the same of the two.
+fn draw_rect(triangle: Triangle, rect: Rect) {
+    var covered = 0u;
+    var bit = 1u;
+    var pixel = rect.low;
+    loop {
+        covered |= select(0u, bit, covers(triangle, pixel));
+        continuing {
+            bit <<= 1u;
+            let next_row = vec2i(rect.low.x, pixel.y + 1);
+            pixel = select(vec2i(pixel.x + 1, pixel.y), next_row, pixel.x == rect.high.x);
+            break if pixel.y > rect.high.y;
+        }
+    }
+    if covered == 0u {
+        return;
+    }
+    let width = rect.high.x - rect.low.x + 1;
+    loop {
+        let index = i32(firstTrailingBit(covered));
+        let row = i32((f32(index) + 0.5) / f32(width));
+        draw_pixel(triangle, rect.low + vec2i(index - row * width, row));
+        continuing {
+            covered &= covered - 1u;
+            break if covered == 0u;
+        }
+    }
+}
+
+// Which item of a list a thread works on, if so many threads share each.
+fn item_number(group: vec3u, thread: u32, sharing: u32) -> u32 {
+    let per_group = RASTER_THREADS / sharing;
+    return group_number(group) * per_group + select(0u, thread / sharing, per_group > 1u);
+}
+
 // In [0, 1), fixed to the image and evenly spread: Roberts' R2 sequence.
 fn dither(pixel: vec2i) -> f32 {
     let p = vec2u(pixel) + frame.image_origin;
     return f32((p.x * 3242174889u + p.y * 2447445414u) >> 8u) / 16777216.0;
 }
-

@@ -4,14 +4,18 @@
 #include rays
 #include sampling
 
-struct Hit {
-    piece: Piece,
-    corners: Corners,
-    positions: mat3x3f, // in the shape's own space
+// What all the pixels of a triangle share. Directions are in the world.
+struct Facet {
+    view: u32,
     in_rays: mat3x3f,
-    weights: vec3f,
-    pixel: vec2i,
-    to_eye: vec3f, // in the world, like all directions here
+    material: Material, // with the instance's tint
+    normal: vec3f,
+    edges: mat2x3f,
+    normals: mat3x3f,
+    colors: mat3x3f,
+    has_colors: bool,
+    uvs: mat3x2f,
+    roles: u32, // a bit for each texture that the outputs depend on
 }
 
 struct Surface {
@@ -24,18 +28,54 @@ struct Surface {
     is_unlit: bool,
 }
 
+// Roles: the places of a material's textures.
+const BASE_COLOR = 0u;
+const METALLIC_ROUGHNESS = 1u;
+const EMISSIVE = 3u;
+
 // Where smooth normals were only guessed, a face that turns farther than this from them is flat.
 const CREASE_COSINE = 0.77;
 
-fn smooth_normal(hit: Hit, face: vec3f) -> vec3f {
-    let v = hit.corners.vertices;
-    let piece = hit.piece;
+fn normals_of(piece: Piece, v: vec3u, face: vec3f) -> mat3x3f {
     let normals = mat3x3f(normal_of(piece, v.x), normal_of(piece, v.y), normal_of(piece, v.z));
-    let is_guessed = POOL && (hit.piece.flags & VERTEX_DERIVED_NORMALS) != 0u;
+    let is_guessed = POOL && (piece.flags & VERTEX_DERIVED_NORMALS) != 0u;
     if is_guessed && any(abs(face * normals) < vec3f(CREASE_COSINE)) {
-        return face;
+        return mat3x3f(face, face, face);
     }
-    return normals * hit.weights;
+    return normals;
+}
+
+fn facet_of(piece: Piece, triangle: u32) -> Facet {
+    let draw = &draws[piece.draw];
+    let corners = corners_of(piece, triangle);
+    let v = corners.vertices;
+    let positions = positions_of(piece, v);
+    let world_from_shape = linear_part(transpose(views[piece.view].world_from_rays))
+        * linear_part(piece.rays_from_shape) * (1.0 / (*draw).scale);
+    let turn = cofactors(world_from_shape);
+    let face = normal_of_corners(positions);
+
+    var facet: Facet;
+    facet.view = piece.view;
+    facet.in_rays = in_ray_space(piece, positions);
+    facet.material = material_of(piece, corners);
+    let tint = vec3f(unpack2x16float((*draw).tint_fade.x), unpack2x16float((*draw).tint_fade.y).x);
+    facet.material.base_color *= tint;
+    facet.normal = unit(turn * face, vec3f(0.0));
+    facet.normals = turn * normals_of(piece, v, face);
+    facet.has_colors = (piece.flags & VERTEX_COLORS) != 0u;
+    if facet.has_colors {
+        facet.colors = mat3x3f(color_of(piece, v.x), color_of(piece, v.y), color_of(piece, v.z));
+    }
+    if TEXTURES {
+        let edges = mat2x3f(positions[1] - positions[0], positions[2] - positions[0]);
+        facet.edges = world_from_shape * edges;
+        facet.uvs = uvs_of(piece, v);
+        let is_lit = COLOR && (facet.material.flags & MATERIAL_UNLIT) == 0u;
+        let is_used = (facet.material.textures != vec4u(NONE)) & vec4(COLOR, is_lit, true, is_lit);
+        facet.roles = dot(vec4u(is_used), vec4u(1u, 2u, 4u, 8u));
+    }
+    return facet;
 }
 
 // The tangent frame follows the triangle's uvs; a normal map's green points up the image.
@@ -50,62 +90,53 @@ fn bumped(normal: vec3f, edges: mat2x3f, uvs: mat3x2f, texture: Texture, bump: v
     return unit(mat3x3f(tangent, across * -sign(dot(across, along_v)), normal) * bump, normal);
 }
 
-fn surface_at(hit: Hit) -> Surface {
-    let piece = hit.piece;
-    let draw = &draws[piece.draw];
-    let material = material_of(piece, hit.corners);
-    let world_from_shape = linear_part(transpose(views[piece.view].world_from_rays))
-        * linear_part(piece.rays_from_shape) * (1.0 / (*draw).scale);
-    let edges = mat2x3f(hit.positions[1] - hit.positions[0], hit.positions[2] - hit.positions[0]);
-    let face = normal_of_corners(hit.positions);
+fn textured(plain: Surface, facet: Facet, at: Footprint) -> Surface {
+    var surface = plain;
+    // One loop keeps one copy of the sampler in the shader.
+    for (var roles = facet.roles; roles != 0u; roles &= roles - 1u) {
+        let role = firstTrailingBit(roles);
+        let word = facet.material.textures[role];
+        let value = sample_texture(word, at, role == BASE_COLOR || role == EMISSIVE);
+        if role == BASE_COLOR {
+            surface.albedo *= value;
+        } else if role == METALLIC_ROUGHNESS {
+            surface.roughness *= value.g;
+            surface.metallic *= value.b;
+        } else if role == EMISSIVE {
+            surface.emissive *= value;
+        } else if NORMAL_MAPS {
+            let bump = (2.0 * value - 1.0) * vec3f(vec2f(facet.material.normal_scale), 1.0);
+            let texture = load_Texture(word);
+            surface.normal = bumped(surface.normal, facet.edges, facet.uvs, texture, bump);
+        }
+    }
+    return surface;
+}
+
+fn surface_at(facet: Facet, pixel: vec2i, to_eye: vec3f) -> Surface {
+    let ray = ray_at(facet.view, pixel);
+    let products = products_at(facet.in_rays, ray);
+    let is_edge_on = area_of(products) == 0.0;
+    let weights = select(saturate(weights_of(products)), vec3f(1.0 / 3.0), is_edge_on);
 
     // Both sides are drawn, so normals are turned to the side that the camera sees.
     var surface: Surface;
-    let turn = cofactors(world_from_shape);
-    let face_normal = unit(turn * face, hit.to_eye);
-    surface.face_normal = faceForward(face_normal, -hit.to_eye, face_normal);
-    let normal = unit(turn * smooth_normal(hit, face), face_normal);
+    let face_normal = select(facet.normal, to_eye, all(facet.normal == vec3f(0.0)));
+    surface.face_normal = faceForward(face_normal, -to_eye, face_normal);
+    let normal = unit(facet.normals * weights, face_normal);
     // The eye has a say too, since a sliver of a coarse cut may stand at any angle to the surface.
-    surface.normal = faceForward(normal, -surface.face_normal - hit.to_eye, normal);
+    surface.normal = faceForward(normal, -surface.face_normal - to_eye, normal);
 
-    let tint = vec3f(unpack2x16float((*draw).tint_fade.x), unpack2x16float((*draw).tint_fade.y).x);
-    surface.albedo = material.base_color * tint;
+    let material = facet.material;
+    let color = select(vec3f(1.0), facet.colors * weights, facet.has_colors);
+    surface.albedo = material.base_color * color;
     surface.emissive = material.emissive;
     surface.metallic = material.metallic;
     surface.roughness = material.roughness;
     surface.is_unlit = (material.flags & MATERIAL_UNLIT) != 0u;
-    let v = hit.corners.vertices;
-    if (piece.flags & VERTEX_COLORS) != 0u {
-        let colors = mat3x3f(color_of(piece, v.x), color_of(piece, v.y), color_of(piece, v.z));
-        surface.albedo *= colors * hit.weights;
-    }
-    if !TEXTURES || all(material.textures == vec4u(NONE)) {
-        return surface;
-    }
-
-    let uvs = uvs_of(piece, v);
-    let ray = ray_at(piece.view, hit.pixel);
-    let at = uv_footprint(hit.in_rays, uvs, ray, ray_steps(piece.view, hit.pixel));
-    // One loop keeps one copy of the sampler in the shader.
-    for (var role = 0u; role < 4u; role++) {
-        let word = material.textures[role];
-        let is_needed = role == 2u || (COLOR && (role == 0u || !surface.is_unlit));
-        if word == NONE || !is_needed {
-            continue;
-        }
-        let value = sample_texture(word, at, role == 0u || role == 3u);
-        if role == 0u {
-            surface.albedo *= value;
-        } else if role == 1u {
-            surface.roughness *= value.g;
-            surface.metallic *= value.b;
-        } else if role == 2u {
-            let bump = (2.0 * value - 1.0) * vec3f(vec2f(material.normal_scale), 1.0);
-            let world_edges = world_from_shape * edges;
-            surface.normal = bumped(surface.normal, world_edges, uvs, load_Texture(word), bump);
-        } else {
-            surface.emissive *= value;
-        }
+    if TEXTURES && facet.roles != 0u {
+        let at = uv_footprint(facet.in_rays, facet.uvs, ray, ray_steps(facet.view, pixel));
+        surface = textured(surface, facet, at);
     }
     return surface;
 }

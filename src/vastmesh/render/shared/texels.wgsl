@@ -8,29 +8,32 @@ struct Quad {
     blend: vec2f,
 }
 
+fn image_from_uv(texture: Texture) -> mat3x2f {
+    return transpose(mat2x3f(texture.u_row, texture.v_row));
+}
+
 fn in_image(texture: Texture, at: Footprint) -> Footprint {
-    let m = transpose(mat2x3f(texture.u_row, texture.v_row));
+    let m = image_from_uv(texture);
     return Footprint(m * vec3f(at.uv, 1.0), mat2x2f(m[0], m[1]) * at.steps);
 }
 
-fn level_of(texture: Texture, index: u32) -> Level {
-    return load_Level(texture.first_level + index * Level_WORDS);
+fn level_of(first_level: u32, index: u32) -> Level {
+    return load_Level(first_level + index * Level_WORDS);
 }
 
-fn mip_at(texture: Texture, at: Footprint) -> f32 {
-    let size = vec2f(level_of(texture, 0u).size);
+fn mip_at(level_count: u32, size: vec2f, at: Footprint) -> f32 {
     let across = at.steps[0] * size;
     let down = at.steps[1] * size;
     let longest = max(dot(across, across), dot(down, down));
-    return min(0.5 * log2(clamp(longest, 1.0, 1e30)), f32(texture.level_count - 1u));
+    return min(0.5 * log2(clamp(longest, 1.0, 1e30)), f32(level_count - 1u));
 }
 
-fn quad_at(texture: Texture, level: Level, uv: vec2f) -> Quad {
+fn quad_at(wrap: vec2u, level: Level, uv: vec2f) -> Quad {
     let size = vec2f(level.size);
     let mirrored = 1.0 - abs(2.0 * fract(0.5 * uv) - 1.0);
-    let held = select(uv, mirrored, texture.wrap == vec2u(WRAPMODE_MIRROR)) * size - 0.5;
+    let held = select(uv, mirrored, wrap == vec2u(WRAPMODE_MIRROR)) * size - 0.5;
     let repeated = fract(uv - 0.5 / size) * size;
-    let repeats = texture.wrap == vec2u(WRAPMODE_REPEAT);
+    let repeats = wrap == vec2u(WRAPMODE_REPEAT);
     let place = select(clamp(held, vec2f(0.0), size - 1.0), repeated, repeats);
     let texel = min(vec2u(place), level.size - 1u);
     return Quad(texel, place - vec2f(texel));
@@ -40,11 +43,26 @@ fn mask_bit(level: Level, x: u32, y: u32) -> f32 {
     return f32((tables(level.first_word + y * level.row_words + x / 32u) >> (x % 32u)) & 1u);
 }
 
-fn mask_keeps(mask: u32, surface: Footprint) -> bool {
-    let texture = load_Texture(mask);
-    let at = in_image(texture, surface);
-    let level = level_of(texture, u32(mip_at(texture, at) + 0.5));
-    let quad = quad_at(texture, level, at.uv);
+// An alpha mask on one triangle.
+struct Mask {
+    level_count: u32, // 0 if it has none
+    first_level: u32,
+    size: vec2f,
+    wrap: vec2u,
+    uvs: mat3x2f, // in the image
+}
+
+fn mask_on(word: u32, uvs: mat3x2f) -> Mask {
+    let texture = load_Texture(word);
+    let corners = mat3x3f(vec3f(uvs[0], 1.0), vec3f(uvs[1], 1.0), vec3f(uvs[2], 1.0));
+    let placed = image_from_uv(texture) * corners;
+    let size = vec2f(level_of(texture.first_level, 0u).size);
+    return Mask(texture.level_count, texture.first_level, size, texture.wrap, placed);
+}
+
+fn mask_keeps(mask: Mask, at: Footprint) -> bool {
+    let level = level_of(mask.first_level, u32(mip_at(mask.level_count, mask.size, at) + 0.5));
+    let quad = quad_at(mask.wrap, level, at.uv);
     let a = quad.texel;
     let b = a + 1u;
     let top = mix(mask_bit(level, a.x, a.y), mask_bit(level, b.x, a.y), quad.blend.x);

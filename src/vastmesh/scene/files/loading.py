@@ -11,12 +11,13 @@ from msgspec.structs import asdict
 
 from vastmesh.asset import is_url, open_asset
 from vastmesh.core.arrays import Array, numeric_array
+from vastmesh.core.axes import UpAxis
 from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.files import PathLike
 from vastmesh.core.material import Material, Texture
 from vastmesh.core.mesh import Mesh
 from vastmesh.scene.batch import MAX_ID, BatchState
-from vastmesh.scene.content import LodChain, UpAxis, checked_content
+from vastmesh.scene.content import LodChain, checked_content
 from vastmesh.scene.culling import CullSettings
 from vastmesh.scene.files import schema, side_files
 from vastmesh.scene.instances import Instances, checked_transforms

@@ -15,13 +15,14 @@ from numpy.typing import ArrayLike
 from vastmesh.asset import Asset, is_url
 from vastmesh.bake import cache
 from vastmesh.core.arrays import Array
+from vastmesh.core.axes import UpAxis
 from vastmesh.core.errors import FileError, InputError, VastmeshWarning
 from vastmesh.core.files import PathLike, atomic_write
 from vastmesh.core.layout import PARAMETERS
 from vastmesh.core.material import Material, Texture
 from vastmesh.core.mesh import Mesh
 from vastmesh.scene.batch import BatchState
-from vastmesh.scene.content import LodChain, UpAxis
+from vastmesh.scene.content import LodChain
 from vastmesh.scene.files import schema, side_files
 from vastmesh.scene.scene import Scene
 from vastmesh.world import Foliage, Terrain

@@ -1,21 +1,21 @@
 """The viewer in a browser, for a machine with no screen."""
 
-import io
 from collections.abc import Callable
 from contextlib import ExitStack
+from threading import Thread
 from typing import Any
 
-import simplejpeg
 from msgspec.structs import asdict
-from PIL import Image
 from rendercanvas.asyncio import loop
 from rendercanvas.base import BaseCanvasGroup, BaseRenderCanvas
 
+from vastmesh.core.arrays import Array
+from vastmesh.formats.pictures import jpeg, png
 from vastmesh.viewer.fronts.link import CANVAS_OPTIONS, link_remote, run
 from vastmesh.viewer.fronts.server import Server
 from vastmesh.viewer.viewer import Viewer
 
-_POLL_S = 0.005
+_POLL_S = 0.04
 _LOSSLESS_AFTER_S = 0.5
 
 
@@ -37,10 +37,14 @@ class PageCanvas(BaseRenderCanvas):  # type: ignore[misc]
     _rc_canvas_group = BaseCanvasGroup(loop)
 
     def __init__(self, server: Server, viewer: Viewer) -> None:
-        super().__init__(size=None, title=None, **CANVAS_OPTIONS)
+        # On demand, input would wait for one tick to be read and for another to be drawn. So the
+        # scheduler always offers a frame, and the offer is held until there is a use for it.
+        super().__init__(size=None, title=None, **CANVAS_OPTIONS | {"update_mode": "continuous"})
         self._server, self._viewer = server, viewer
-        self._has_size = False
+        self._has_size = self._is_offered = False
+        self._next_look: Any = None
         self._lossless: Any = None
+        server.on_news = lambda: loop.call_soon_threadsafe(self._draw_if_useful)
 
     def _rc_gui_poll(self) -> None:
         while not self._server.messages.empty():
@@ -59,11 +63,20 @@ class PageCanvas(BaseRenderCanvas):  # type: ignore[misc]
         return {"method": "bitmap", "formats": ["rgba-u8"]}
 
     def _rc_request_draw(self) -> None:
+        self._is_offered = True
+        self._draw_if_useful()
+
+    def _draw_if_useful(self) -> None:
+        if not self._is_offered or self.get_closed():
+            return
+        if self._next_look is not None:
+            self._next_look.cancel()
         self._process_events()
-        if self._has_size and self._server.is_wanted:
+        if self._has_size and self._server.is_wanted and self._viewer.needs_draw:
+            self._is_offered = False
             self._time_to_draw()
-        elif not self.get_closed():
-            loop.call_later(_POLL_S, self._rc_request_draw)
+        else:
+            self._next_look = loop.call_later(_POLL_S, self._draw_if_useful)
 
     def _rc_request_paint(self) -> None:
         pass
@@ -72,14 +85,11 @@ class PageCanvas(BaseRenderCanvas):  # type: ignore[misc]
         """Send JPEG while anything changes, and then the same picture without loss."""
         if self._lossless is not None:
             self._lossless.cancel()
-        self._send(simplejpeg.encode_jpeg(data, 85, "RGBA", "420", fastdct=True))
-        self._lossless = loop.call_later(_LOSSLESS_AFTER_S, self._send_lossless, data)
+        lossy = jpeg(data, full_chroma=False)
+        self._server.publish(lossy, self._viewer.title)
+        self._lossless = loop.call_later(_LOSSLESS_AFTER_S, self._send_lossless, data, lossy)
 
-    def _send_lossless(self, pixels: Any) -> None:
+    def _send_lossless(self, pixels: Array, lossy: bytes) -> None:
+        """In a thread, so that a user who moves on does not wait for it."""
         if not self._viewer.needs_draw:
-            file = io.BytesIO()
-            Image.fromarray(pixels).convert("RGB").save(file, "PNG", compress_level=1)
-            self._send(file.getvalue())
-
-    def _send(self, image: bytes) -> None:
-        self._server.publish(image, self._viewer.title)
+            Thread(target=lambda: self._server.improve(lossy, png(pixels)), daemon=True).start()

@@ -8,6 +8,7 @@ from typing import Any
 
 from rendercanvas.utils.asyncs import sleep
 
+from vastmesh.viewer.painter import Phase
 from vastmesh.viewer.viewer import Event, Viewer
 
 CANVAS_OPTIONS: dict[str, Any] = {"update_mode": "ondemand", "max_fps": 60}
@@ -27,8 +28,11 @@ def link(viewer: Viewer, canvas: Any, loop: Any, show_picture: Callable[[], None
 
     def draw() -> None:
         viewer.resize(canvas.get_physical_size(), canvas.get_pixel_ratio())
+        was_needed = viewer.needs_draw
         show_picture()
-        request_if_needed()
+        # A tick that was not asked for only reads input, which would halve a drag's frame rate.
+        if viewer.needs_draw or (was_needed and viewer.painter.phase is Phase.MOVING):
+            canvas.request_draw()
 
     async def notice_changes() -> None:
         """Timers, reloads and edits of the scene come with no event."""

@@ -8,6 +8,7 @@ import queue
 import secrets
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -66,6 +67,7 @@ class Server:
 
     Attributes:
         messages: What pages said, checked.
+        on_news: Called in the server's thread when a page has said or shown something.
     """
 
     def __init__(self, port: int) -> None:
@@ -74,11 +76,13 @@ class Server:
         except (OSError, OverflowError) as error:
             raise InputError(f"cannot listen on port {port}: {error}") from error
         self.messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self.on_news: Callable[[], None] = lambda: None
         self._token = secrets.token_urlsafe(24)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={self._token}"
         self._page, self._policy = _page()
         self._clients: tuple[_Client, ...] = ()
         self._frame, self._title = b"", ""
+        self._publishing = threading.RLock()
         self._loop, self._closing = asyncio.new_event_loop(), asyncio.Event()
         self._thread = threading.Thread(
             target=self._loop.run_until_complete, args=[self._serve(listener)], daemon=True
@@ -92,9 +96,16 @@ class Server:
 
     def publish(self, image: bytes, title: str) -> None:
         """Replace the newest frame, a JPEG or a PNG."""
-        self._frame, self._title = image, title
+        with self._publishing:
+            self._frame, self._title = image, title
         for client in self._clients:
             self._loop.call_soon_threadsafe(client.wake.set)
+
+    def improve(self, image: bytes, better: bytes) -> None:
+        """Publish `better` unless a frame has followed `image`. Any thread may call it."""
+        with self._publishing:
+            if self._frame is image:
+                self.publish(better, self._title)
 
     def __enter__(self) -> Self:
         return self
@@ -162,6 +173,7 @@ class Server:
                     client.wake.set()
                 else:
                     self.messages.put(message)
+                self.on_news()
         except msgspec.DecodeError:
             await connection.close(CloseCode.INVALID_DATA, "not an event")
         except ConnectionClosed:

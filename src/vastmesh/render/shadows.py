@@ -1,0 +1,109 @@
+"""The sun's views: cascades that cover ever longer stretches of what the camera sees."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise, product
+from typing import NamedTuple
+
+import numpy as np
+
+from vastmesh.core.camera import Camera
+from vastmesh.core.camera_poses import Vector, dot
+from vastmesh.core.lens import Lens
+from vastmesh.render.records import SHADOW_CASCADES
+from vastmesh.render.views import Views, Window
+from vastmesh.scene import Lighting, Shadows
+from vastmesh.scene.environment import MAX_SHADOW_SIDE
+from vastmesh.scene.snapshot import Snapshot
+
+SHADOW_ERROR_PX = 2.0
+"""The filter blurs a shadow's edge by about as much."""
+
+_DEFAULT_SUN = {"y": (-0.35, 0.75, 0.56), "z": (-0.35, -0.56, 0.75)}
+_SPLITS = (0.0, *(4.0**power for power in range(1 - SHADOW_CASCADES, 1)))
+_SPARE_TEXELS = 7
+
+Span = tuple[float, float]
+"""The least and the greatest coordinate along one axis."""
+
+
+class Cascades(NamedTuple):
+    views: Views
+    ends: list[float]
+    """The depth from the camera up to which each view serves."""
+
+
+def to_sun(lighting: Lighting, up: str) -> Vector:
+    direction = lighting.sun_direction or _DEFAULT_SUN[up]
+    return [value / math.hypot(*direction) for value in direction]
+
+
+def cascades_for(snapshot: Snapshot, shadows: Shadows, camera: Camera) -> Cascades | None:
+    """Return None if the camera faces nothing within the shadows' distance."""
+    if snapshot.batches.bounds is None:
+        return None
+    box = snapshot.batches.bounds.tolist()
+    forward = camera.world_to_camera.tolist()[2]
+    nearest, farthest = (depth + forward[3] for depth in _span_of_box(box, forward))
+    near, far = max(nearest, 0.0), min(1.001 * farthest, shadows.distance or math.inf)
+    if far <= near:
+        return None
+    splits = [near + (far - near) * share for share in _SPLITS]
+    across, down, along = _sun_axes(snapshot.lighting, snapshot.up)
+    start = _span_of_box(box, along)[0] - 0.02 * math.dist(*box)
+    side = shadows.resolution or min(max(3 * max(camera.size) // 4, 256), MAX_SHADOW_SIDE)
+
+    cameras, windows = [], []
+    spans = [_spans_of_stretches(camera, splits, box, axis) for axis in (across, down)]
+    for (left, right), (top, bottom) in zip(*spans, strict=True):
+        # Sizes in steps and places in whole texels keep shadows' edges still as the camera moves.
+        width = max(right - left, bottom - top) + 1e-6 * (far - near)
+        texel = 2 ** (math.ceil(4 * math.log2(width / (side - 2 * _SPARE_TEXELS))) / 4)
+        x, y = (round((low + high) / 2 / texel) for low, high in ((left, right), (top, bottom)))
+        intrinsics = [[1 / texel, 0, side // 2], [0, 1 / texel, side // 2], [0.0, 0, 1]]
+        pose = [[*across, -x * texel], [*down, -y * texel], [*along, -start]]
+        cameras.append(Camera(intrinsics, pose, (side, side), is_orthographic=True))
+        # Only what can shade the stretch is drawn, though the view is square.
+        windows.append([left / texel - x, top / texel - y, right / texel - x, bottom / texel - y])
+    views = Views(cameras, Window(0, 0, side, side), viewer=camera.position)
+    views.records["window"] = windows + _SPARE_TEXELS * np.array([-1, -1, 1, 1])
+    return Cascades(views, splits[1:])
+
+
+def _span_of_box(box: Sequence[Vector], axis: Vector) -> Span:
+    ends = [(low * weight, high * weight) for low, high, weight in zip(*box, axis[:3], strict=True)]
+    return sum(map(min, ends)), sum(map(max, ends))
+
+
+def _spans_of_stretches(
+    camera: Camera, splits: list[float], box: Sequence[Vector], axis: Vector
+) -> list[Span]:
+    """Return the span of the view between each two depths, as far as it lies in the box's."""
+    x, y, z = (dot(row, axis) for row in camera.world_to_camera.tolist()[:3])
+    rim = [u * x + v * y for u, v in _rim(camera.K.tobytes(), camera.size, camera.lens)]
+    eye, edges = dot(camera.position.tolist(), axis), (min(rim), max(rim))
+    cuts = [
+        [eye + depth * z + edge * (1 if camera.is_orthographic else depth) for edge in edges]
+        for depth in splits
+    ]
+    least, most = _span_of_box(box, axis)
+    spans = [(max(min(a + b), least), min(max(a + b), most)) for a, b in pairwise(cuts)]
+    return [(low, max(low, high)) for low, high in spans]
+
+
+@lru_cache(maxsize=8)
+def _rim(intrinsics: bytes, size: tuple[int, int], lens: Lens | None) -> list[Vector]:
+    """Return x and y, at a depth of 1, of an image's corners and the middles of its sides."""
+    camera = Camera(np.frombuffer(intrinsics).reshape(3, 3), np.eye(4), size, lens=lens)
+    places = [place for place in product((0, 0.5, 1), repeat=2) if place != (0.5, 0.5)]
+    rim: list[Vector] = camera.unproject(places * (np.array(size) - 1), 1.0)[:, :2].tolist()
+    return rim
+
+
+@lru_cache(maxsize=8)
+def _sun_axes(lighting: Lighting, up: str) -> list[Vector]:
+    along = -np.array(to_sun(lighting, up))
+    across = np.cross(np.eye(3)[np.abs(along).argmin()], along)
+    across /= np.linalg.norm(across)
+    return [across.tolist(), np.cross(along, across).tolist(), along.tolist()]
