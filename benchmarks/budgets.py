@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 if "VASTMESH_BENCHMARK_PAGE_KIB" in os.environ:  # Before anything else reads the constants.
@@ -28,25 +28,28 @@ SIZES = {"720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160)}
 BUDGETS_MIB = (8, 32, 128, 512, 2048)
 
 
-def assembly():
+def assembly(*, is_baked=True):
     """A hundred different turned parts with sharp edges, placed 8,000 times in a lattice."""
     random, scene = np.random.default_rng(0), vm.Scene()
     places = np.stack(np.meshgrid(*[np.arange(20) * 3.0] * 3), axis=-1).reshape(-1, 3)
     for number, own in enumerate(np.split(random.permutation(places), 100)):
         transforms = scenes.placed_at(own)
         transforms[:, :3, :3] = np.linalg.qr(random.normal(size=(len(own), 3, 3)))[0]
-        scene.add(
-            baked(f"part-{number}", lambda number=number: scenes.turned_part(number)), transforms
-        )
+        make = partial(scenes.turned_part, number)
+        scene.add(baked(f"part-{number}", make) if is_baked else make(), transforms)
     return scene
+
+
+def through_the_assembly(count):
+    eyes = np.linspace((1.5, 28.5, -5), (1.5, 28.5, 25), count)
+    return [vm.Camera.look_at(eye, eye + np.array([0.6, 0, 1])) for eye in eyes]
 
 
 def flights(is_small, count):
     """Yield each scene's name, the scene, and its cameras at 1080p."""
     scan = scenes.scan_asset(is_small)
     yield "scan", scenes.scene_of(scan), close_flight(scan, 4 * count)[:count]
-    eyes = np.linspace((1.5, 28.5, -5), (1.5, 28.5, 25), count)
-    yield "CAD", assembly(), [vm.Camera.look_at(eye, eye + np.array([0.6, 0, 1])) for eye in eyes]
+    yield "CAD", assembly(), through_the_assembly(count)
     yield "world", build_demo(small=is_small)[0], list(islice(fly_through(speed=100), count))
 
 
@@ -60,20 +63,25 @@ def finished_depth(scene, camera):
         return renderer.render(scene, camera, "depth").depth.copy()
 
 
+def percent_off(renderer, scene, camera, expected):
+    """Return the share of an interactive frame's pixels whose depth is over 2 px off."""
+    scene.time = 0
+    depth = renderer.render(scene, camera, wait=False).depth
+    return 100 * float(1 - np.isclose(depth, expected, rtol=2 / camera.K[1, 1], atol=0).mean())
+
+
 def report(label, scene, cameras, budget, expected):
-    """The error is that of the last frame's depth against `expected`, as a share of the pixels."""
     try:
         with vm.Renderer(budget, device=device()) as renderer:
             times, stats = fly(renderer, scene, cameras, 240)
-            scene.time = 0
-            depth = renderer.render(scene, cameras[-1], wait=False).depth
+            off = percent_off(renderer, scene, cameras[-1], expected)
     except vm.PageBudgetError:
         show(label, "its pins do not fit")
         return
     first, last = stats[0].pages, stats[-1].pages
     show(
         label,
-        100 * float(1 - np.isclose(depth, expected, rtol=2 / cameras[-1].K[1, 1], atol=0).mean()),
+        off,
         max(frame.needed_bytes for frame in stats) >> 20,
         (last.loaded_bytes - first.loaded_bytes) >> 20,
         last.evicted - first.evicted,
@@ -95,6 +103,24 @@ def budgets(is_small):
             expected = finished_depth(scene, resized[-1])
             for mib in BUDGETS_MIB:
                 report(f"{name}, {size_name}, {mib} MiB", scene, resized, mib << 20, expected)
+
+
+def mesh_budgets(is_small):
+    """The same flight through the assembly's parts as meshes that were never baked."""
+    logging.getLogger("vastmesh").setLevel(logging.ERROR)
+    show("", "% 2 px off", "held MiB", "uploaded", "evicted", "median ms", "99% ms")
+    scene, cameras = assembly(is_baked=False), through_the_assembly(150)
+    if is_small:
+        cameras = [camera.resized((160, 90)) for camera in cameras[-2:]]
+    expected = finished_depth(scene, cameras[-1])
+    for mib in BUDGETS_MIB:
+        with vm.Renderer(mesh_budget=mib << 20, device=device()) as renderer:
+            times, stats = fly(renderer, scene, cameras, 240)
+            off = percent_off(renderer, scene, cameras[-1], expected)
+        first, last = stats[0].meshes, stats[-1].meshes
+        uploaded_mib = (last.uploaded_bytes - first.uploaded_bytes) >> 20
+        counts = last.used_bytes >> 20, uploaded_mib, last.evictions - first.evictions
+        show(f"meshes, {mib} MiB", off, *counts, *np.percentile(times, [50, 99]).tolist())
 
 
 def one_page_size(is_small):
@@ -133,4 +159,4 @@ def page_sizes(is_small):
 
 
 if __name__ == "__main__":
-    main(__doc__, budgets, page_sizes, also=[one_page_size])
+    main(__doc__, budgets, mesh_budgets, page_sizes, also=[one_page_size])

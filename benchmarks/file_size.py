@@ -59,6 +59,14 @@ def peer_bytes(asset):
     return sum(len(zstandard.compress(stream)) for stream in streams)
 
 
+def finest_bytes(path):
+    """Return the size of the cluster pages that hold source triangles."""
+    content = path.read_bytes()
+    header = container.parse_header(content, "baked")
+    tables = container.parse_tables(header, content[header.table_offset :], "baked")
+    return int(tables.pages["size_bytes"][tables.pages["face_page"] != NONE].sum())
+
+
 def best_s(work, repeats=5, clock=time.perf_counter):
     def once():
         start = clock()
@@ -121,9 +129,8 @@ def main():
         meshes[f"{name}, smooth"] = smoothed(noisy)
 
     print("Bytes a source triangle, with normals. The peer holds no levels and no face map.")
-    print(
-        f"{'':16}{'triangles':>11}{'file':>7}{'less faces':>12}{'peer':>7}{'page, µs':>10}", end=""
-    )
+    print(f"{'':16}{'triangles':>11}{'file':>7}{'less faces':>12}{'finest level':>14}", end="")
+    print(f"{'peer':>7}{'page, µs':>10}", end="")
     print("   500 pages on 1, 2, 4, 8 threads, ms")
     with tempfile.TemporaryDirectory() as folder:
         path, large = Path(folder, "mesh.vmesh"), Path(folder, "large.vmesh")
@@ -134,6 +141,7 @@ def main():
                 page_us, threads_ms = reading_times(asset)
                 print(
                     f"{name:16}{count:11,}{info.file_bytes / count:7.2f}{less_faces / count:12.2f}"
+                    f"{finest_bytes(path) / count:14.2f}"
                     f"{peer_bytes(asset) / count:7.2f}{page_us:10.0f}  ",
                     *(f"{ms:.0f}" for ms in threads_ms),
                 )

@@ -1,19 +1,25 @@
 """Frame times at 1080p, into NumPy, beside the peers. Each timed picture is checked."""
 
+from functools import partial
+
 import numpy as np
 import peers
 import scenes
-from harness import baked, gpu_ms, main, median_ms, overlap, show
+from harness import baked, gpu_ms, main, median_ms, overlap, show, side_by_side_ms
 
 import vastmesh as vm
 
 
 def time_vastmesh(label, renderer, scene, camera, outputs, **options):
-    """Return the median time, and the pixels covered at step 0 by the source triangles."""
+    """Return what was timed, and the pixels covered at step 0 by the source triangles."""
     for step in range(0, 126, 9):
         renderer.render(scene, camera(step), outputs, **options)
     cameras = [camera(step) for step in range(126)]
-    total = median_ms(lambda i: renderer.render(scene, cameras[i % 126], outputs, **options))
+
+    def draw(step):
+        renderer.render(scene, cameras[step % 126], outputs, **options)
+
+    total = median_ms(draw, seconds=1)
     stages, stats = gpu_ms(renderer, scene, cameras[:9], outputs, **options)
     exact = np.isfinite(renderer.render(scene, cameras[0], "depth", max_error=0).depth)
     color = renderer.render(scene, cameras[0], outputs, **options).color
@@ -21,17 +27,18 @@ def time_vastmesh(label, renderer, scene, camera, outputs, **options):
     assert match > 0.93, match
     show(label, total, stages.pop("total", 0.0), f"{stats.triangles:,}", f"{match:.3f}")
     print("      ", ", ".join(f"{name} {ms:.3f}" for name, ms in stages.items()))
-    return total, exact
+    return draw, exact
 
 
-def time_peers(label, mesh, transforms, camera, covered, own_ms):
-    normals = peers.vertex_normals(mesh)
+def time_peers(label, mesh, transforms, camera, covered, own):
+    normals, cameras = peers.vertex_normals(mesh), [camera(step) for step in range(126)]
     for peer in peers.INSTALLED:
         draw = peer(mesh, transforms, camera().size, normals)
         match = overlap(draw(camera())[..., :3].any(axis=-1), covered)
         assert match > 0.97, (peer.__name__, match)
-        total = median_ms(lambda step, draw=draw: draw(camera(step)), warm=0)
-        show(f"{label}: {peer.__name__}", total, "", "", f"{match:.3f}", f"{total / own_ms:.3g}×")
+        own_ms, total = side_by_side_ms(own, lambda step, draw=draw: draw(cameras[step % 126]))
+        ratio = f"{total / own_ms:.3g}× {own_ms:.3g}"
+        show(f"{label}: {peer.__name__}", total, "", "", f"{match:.3f}", ratio)
 
 
 def header():
@@ -53,9 +60,9 @@ def wall(is_small, with_peers=True):
             ("color", "depth"),
             max_error=0,
         )
-        own_ms, covered = time_vastmesh(f"{label}, colour", renderer, scene, camera, "color")
-    if with_peers:
-        time_peers(label, vm.bumpy_sphere(), transforms, camera, covered, own_ms)
+        own, covered = time_vastmesh(f"{label}, colour", renderer, scene, camera, "color")
+        if with_peers:
+            time_peers(label, vm.bumpy_sphere(), transforms, camera, covered, own)
 
 
 def wall_alone(is_small):
@@ -106,7 +113,7 @@ def small(is_small):
     ]
     with vm.Renderer() as renderer:
         for label, mesh, camera in cases:
-            own_ms, covered = time_vastmesh(label, renderer, scenes.scene_of(mesh), camera, "color")
+            own, covered = time_vastmesh(label, renderer, scenes.scene_of(mesh), camera, "color")
             if mesh.triangle_count > 1000:
                 time_vastmesh(
                     f"{label}, baked",
@@ -115,7 +122,7 @@ def small(is_small):
                     camera,
                     "color",
                 )
-            time_peers(label, mesh, np.eye(4)[None], camera, covered, own_ms)
+            time_peers(label, mesh, np.eye(4)[None], camera, covered, own)
 
 
 def textured(is_small):
@@ -130,21 +137,20 @@ def textured(is_small):
         "textured": vm.Material(base_color_texture=vm.Texture(image)),
         "masked": vm.Material(base_color_texture=vm.Texture(image), alpha_cutoff=0.5),
     }
+    assets = {
+        name: baked(f"sphere-{name}", partial(vm.Mesh, sphere, uvs=uvs, material=material))
+        for name, material in materials.items()
+    }
     with vm.Renderer() as renderer:
         for count in (1, 25 if is_small else 400):
             transforms, camera = scenes.wall(count)
-            plain_ms = None
-            for name, material in materials.items():
-                mesh = vm.Mesh(sphere, uvs=uvs, material=material)
-                scene = scenes.scene_of(baked(f"sphere-{name}", lambda mesh=mesh: mesh), transforms)
-                stages, stats = gpu_ms(renderer, scene, [camera(step) for step in range(25)])
-                plain_ms = plain_ms or stages["total"]
-                show(
-                    f"Wall of {count}, {name}",
-                    stages["total"],
-                    stages["total"] / plain_ms,
-                    f"{stats.triangles:,}",
-                )
+            walls = [scenes.scene_of(asset, transforms) for asset in assets.values()]
+            cameras = [camera(step) for step in range(3 if is_small else 25)]
+            # They take turns, since a GPU's clock drifts.
+            turns = [[gpu_ms(renderer, wall, cameras) for wall in walls] for _ in range(7)]
+            times = np.median([[stages["total"] for stages, _ in turn] for turn in turns], axis=0)
+            for name, ms, (_, stats) in zip(assets, times.tolist(), turns[-1], strict=True):
+                show(f"Wall of {count}, {name}", ms, ms / times[0], f"{stats.triangles:,}")
 
 
 if __name__ == "__main__":

@@ -40,6 +40,12 @@ def median_ms(action, **options):
     return float(np.median(times_ms(action, **options)))
 
 
+def side_by_side_ms(*actions, rounds=5, seconds=0.15):
+    """Return each action's median time. They take turns, since a host's speed drifts."""
+    turns = [[times_ms(a, seconds, least=1, warm=0) for a in actions] for _ in range(rounds)]
+    return [float(np.median(np.concatenate(times))) for times in zip(*turns, strict=True)]
+
+
 def gpu_ms(renderer, scene, cameras, *args, **options):
     """Return the median time of each pass, and the last frame's statistics."""
     stats = [renderer.render(scene, c, *args, timings=True, **options).stats for c in cameras]

@@ -1,6 +1,7 @@
 """Culling, editing and drawing many instances, and meshes that were never baked."""
 
 import time
+from statistics import fmean
 
 import numpy as np
 import peers
@@ -29,40 +30,35 @@ def cull(is_small):
 
 
 def edit(is_small):
-    """The call, then what it adds to the next frame. The camera looks away from them all."""
+    """The call, then what it adds to the next frame, as means: some edits pay for earlier ones."""
     random, mesh = np.random.default_rng(0), scenes.box(1)
     transforms = scenes.placed_at(random.uniform(1, 1000, (10**6, 3)))
-    camera = vm.Camera.look_at((-9, -9, -9), (-10, -10, -10), size=TINY)
+    camera = vm.Camera.look_at((-9, -9, -9), (-10, -10, -10), size=TINY)  # away from them all
     with vm.Renderer() as renderer:
         scene = scenes.scene_of(mesh, transforms)
         (batch,) = scene.batches
         frame_ms = median_ms(lambda _: renderer.render(scene, camera))
-        moves = [
-            (random.choice(batch.ids, 10**5, replace=False), transforms[i::10].copy())
-            for i in range(4)
-        ]
-        scattered, ordered = (
-            lambda i: batch.update(*moves[i % 4]),
-            lambda i: batch.update(np.arange(10**5) + 10**5 * (i % 4), moves[i % 4][1]),
-        )
+        moved = transforms[::10].copy()
+        chosen = [random.choice(batch.ids, len(moved), replace=False) for _ in range(40)]
         show("", "call ms", "upload ms")
-        for label, action in (
-            ("Move 100,000 at random", scattered),
-            ("Move 100,000 in a run", ordered),
+        for label, count, action in (
+            ("Move the same 100,000", 40, lambda _: batch.update(chosen[0], moved)),
+            ("Move another 100,000 each time", 40, lambda i: batch.update(chosen[i], moved)),
             (
                 "Add a million",
+                10,
                 lambda _: (scene.remove(scene.batches[0]), scene.add(mesh, transforms)),
             ),
         ):
             calls, frames = [], []
-            for step in range(15):
+            for step in range(-2, count):
                 start = time.perf_counter()
                 action(step)
                 middle = time.perf_counter()
                 renderer.render(scene, camera)
                 calls.append(middle - start)
                 frames.append(time.perf_counter() - middle)
-            show(label, 1e3 * float(np.median(calls)), 1e3 * float(np.median(frames)) - frame_ms)
+            show(label, 1e3 * fmean(calls[2:]), 1e3 * fmean(frames[2:]) - frame_ms)
 
 
 def many(is_small):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 SCRIPTS = [
     "frames",
+    "interfaces",
     "instances",
     "views",
     "paging",

@@ -3,8 +3,8 @@
     python benchmarks/startup.py huge.vmesh
     python benchmarks/startup.py --triangles 100e6 [--keep huge.vmesh]
 
-It needs no display. The stages are timed in the viewer's core. Other rows time the whole of
-`vastmesh view --serve`, from its start until a client has the first JPEG.
+It needs no display. The stages are timed in the viewer's core, started as the command starts it.
+Other rows time the whole of `vastmesh view --serve`, until a client has the first JPEG.
 """
 
 import argparse
@@ -23,8 +23,10 @@ SIZE = (1920, 1080)
 STAGES = """
 import json, sys, time
 marks = {"start Python": time.time()}
-import vastmesh.cli, vastmesh.viewer
-marks["import"] = time.time()
+from vastmesh.cli.startup import loading_drivers
+with loading_drivers():
+    import vastmesh.viewer
+marks["import, load the drivers"] = time.time()
 from vastmesh.gpu import Device
 device = Device()
 marks["make the device"] = time.time()
@@ -104,7 +106,7 @@ def main():
         runs = []
         for _ in range(1 + arguments.runs):
             seconds, subject = stages(path)
-            has_viewer = importlib.util.find_spec("simplejpeg")
+            has_viewer = importlib.util.find_spec("rendercanvas")
             runs.append(seconds | (served(path) if has_viewer else {}) | help_time())
     print(f"{subject}, {SIZE[0]} x {SIZE[1]}\n{'seconds':32}{'first run':>10}{'warm median':>13}")
     for name, first in runs[0].items():
