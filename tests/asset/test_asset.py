@@ -32,7 +32,7 @@ def path(tmp_path):
     return tmp_path / "sheet é.vmesh"
 
 
-def test_the_sample_of_version_1_opens_whole():
+def test_the_sample_of_version_2_opens_whole():
     """It is a unit icosphere, coloured by position, with a 160 × 40 gradient for a texture."""
     asset = open_asset(SAMPLE)
     check_hierarchy(asset)

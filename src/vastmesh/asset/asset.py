@@ -44,7 +44,7 @@ def open_asset(
         storage_options: For the URL's fsspec file system: headers, credentials, an endpoint.
 
     Raises:
-        FileError: It is missing, cut off, damaged, of a newer version, or not the one asked for.
+        FileError: It is missing, cut off, damaged, of another version, or not the one asked for.
     """
     if not (isinstance(timeout_s, Real) and timeout_s > 0):
         raise InputError(f"timeout_s must be above 0, not {timeout_s!r}")

@@ -12,7 +12,7 @@ from vastmesh.core.layout import GROUP, LEVEL, LINK, MATERIAL, MESH, PLACEMENT, 
 from vastmesh.core.sizes import GIB, format_size
 
 MAGIC = b"\x89VMESH\r\n"
-VERSION = 1
+VERSION = 2
 MAX_TABLE_BYTES = 4 * GIB
 """Room for about 40 billion source triangles, or 40 million placements."""
 
@@ -86,9 +86,13 @@ def parse_header(content: bytes, name: str) -> Header:
             f"{name} has format version {version}, newer than the {VERSION} that this vastmesh "
             "reads: upgrade vastmesh"
         )
+    if version < VERSION:
+        raise FileError(
+            f"{name} has format version {version}, which was never released: bake its source again"
+        )
     table_offset, *lengths = _EXTENT.unpack_from(content, _IDENTITY.size)
     header = Header(digest, table_offset, tuple(lengths))
-    if version < 1 or not HEADER_BYTES <= table_offset < 2**56:
+    if not HEADER_BYTES <= table_offset < 2**56:
         raise FileError(f"{name} is damaged: its header is not valid")
     if header.table_bytes > MAX_TABLE_BYTES:
         raise FileError(f"{name} is damaged: its tables claim over {format_size(MAX_TABLE_BYTES)}")
