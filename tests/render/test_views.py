@@ -73,6 +73,14 @@ def test_render_many_equals_render(make_renderer, huge, budget):
             assert all(np.array_equal(frame.images[n], expected.images[n]) for n in outputs)
 
 
+def test_each_view_of_a_full_pass_has_its_own_camera(renderer):
+    distances = 1 + np.arange(300) / 64
+    cameras = [vm.Camera.look_at((0, 0, z), (0, 0, 0), fov_y=5, size=(4, 4)) for z in distances]
+    frames = list(renderer.render_many(scene_of(square()), cameras, "depth"))
+    assert frames[0].stats.views == 256
+    np.testing.assert_allclose([frame.depth.mean() for frame in frames], distances, rtol=1e-6)
+
+
 def test_face_ids_are_exact_beyond_two_to_the_24(renderer):
     side, row, columns = 3001, 2990, np.arange(1000, 1016)
     scene = scene_of(vm.Terrain(np.zeros((side, side), np.float32)))

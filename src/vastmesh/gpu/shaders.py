@@ -3,7 +3,7 @@
 A file is plain WGSL with these additions, each on a line of its own:
 
     #include name            another file, once
-    #if NAME, #else, #endif  by one of the kernel's constants
+    #if NAME, #else, #endif  by one of the kernel's constants, or by ON_CPU
     #struct Name             the struct of a record type
     #record Name in words    that, and `load_Name(word)` over packed words
     #split name: type        a `SplitBuffer`, read as `name(index)`
@@ -81,7 +81,8 @@ class ShaderLibrary:
         texts, new = {}, {}
         for request, kernel in zip(requests, kernels, strict=True):
             if request not in known:
-                assembly = _Assembly(self, {**self.constants, **kernel.constants}, buffers)
+                constants = {**self.constants, "ON_CPU": device.is_cpu, **kernel.constants}
+                assembly = _Assembly(self, constants, buffers)
                 text = texts[request] = (assembly.source(kernel.file), kernel.entry)
                 if text not in known:
                     new[text] = partial(_compile, device, *text, assembly.variables)

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from vastmesh.core.camera import Camera
 from vastmesh.render.job import Shot
+from vastmesh.render.records import MAX_VIEWS
 from vastmesh.render.request import Request, checked_camera
 from vastmesh.scene import Scene
 
 _SHARED_PIXELS = 1 << 21
 _LARGEST_SHARING_PIXELS = 1 << 18
 """A larger view gains more from occlusion culling, which shared views go without."""
-_MOST_VIEWS = 256
 
 
 def shots_of(scene: Scene, cameras: Iterable[Camera], request: Request) -> Iterator[Shot]:
@@ -45,7 +45,7 @@ def _room(shot: Shot, camera: Camera) -> int:
     # Shadows and the ground grid are laid out around one camera.
     if pixels > _LARGEST_SHARING_PIXELS or shot.shadows or shot.snapshot.grid:
         return 1
-    return min(_SHARED_PIXELS // pixels, _MOST_VIEWS)
+    return min(_SHARED_PIXELS // pixels, MAX_VIEWS)
 
 
 def _are_alike(a: Camera, b: Camera) -> bool:

@@ -129,7 +129,7 @@ class InstanceCuller:
         }
         with self.device.in_use():
             scratch.filled("frame", frame, UNIFORM)
-            scratch.filled("views", views.records)
+            views.upload(scratch)
             record = batch_record(self._span, self._placed, settings)
             self._batch.write(0, np.frombuffer(record, np.uint32))
             cull.size_buffers(scratch, self._block_count, level_count)

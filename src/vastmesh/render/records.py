@@ -24,6 +24,8 @@ MAX_TOP_NODES = 64
 MAX_LAYERS = 5
 REACH_STEPS = 32
 PYRAMID_LEVELS = 8
+MAX_VIEWS = 256
+"""In one pass. Their records fit the 64 KiB of a uniform."""
 DISPATCH_ROW = 128
 """Indirect dispatches are this many workgroups wide, since an axis holds only 65,535."""
 

@@ -146,7 +146,7 @@ class Runner:
             record = self._frame_record(job, section, part, is_first, history)
             self._frame = None if history else key, record
         self.scratch.filled("frame", self._frame[1], UNIFORM)
-        self.scratch.filled("views", bytes(job.views.data))
+        job.views.upload(self.scratch)
         if job.light is not None:
             self.scratch.filled("light", job.light, UNIFORM)
 

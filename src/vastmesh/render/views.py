@@ -11,7 +11,9 @@ from vastmesh.core.arrays import Array
 from vastmesh.core.camera import Camera
 from vastmesh.core.camera_poses import Vector, inverse
 from vastmesh.core.errors import InputError
-from vastmesh.render.records import VIEW, pack_view
+from vastmesh.gpu.device import UNIFORM, Buffer
+from vastmesh.gpu.scratch import Scratch
+from vastmesh.render.records import MAX_VIEWS, VIEW, pack_view
 
 Real = TypeVar("Real", float, Array)
 
@@ -132,6 +134,12 @@ class Views:
     def records(self) -> Array:
         """`data` as `VIEW` records, to read and to change."""
         return np.frombuffer(self.data, VIEW)
+
+    def upload(self, scratch: Scratch) -> Buffer:
+        """Fill the buffer that frame.wgsl declares as `views`."""
+        if scratch.device.is_cpu:
+            scratch.sized("views", MAX_VIEWS * VIEW.itemsize, UNIFORM)
+        return scratch.filled("views", bytes(self.data))
 
     @cached_property
     def eyes(self) -> Array:

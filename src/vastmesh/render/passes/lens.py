@@ -66,7 +66,7 @@ class Lenses:
         views.records["window"] = window
         buffers = {
             "frame": scratch.filled("frame", pack_frame(size=size), UNIFORM),
-            "views": scratch.filled("views", views.records),
+            "views": views.upload(scratch),
             "lens_rays": tables.rays,
             "lens_cells": cells,
         }

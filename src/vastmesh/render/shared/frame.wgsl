@@ -4,7 +4,12 @@
 #struct View
 
 var<uniform> frame: Frame;
+#if ON_CPU
+// lavapipe reads a word of a uniform many times faster than one of a storage buffer.
+var<uniform> views: array<View, MAX_VIEWS>;
+#else
 var<storage, read> views: array<View>;
+#endif
 
 alias Affine = mat4x3f;
 
