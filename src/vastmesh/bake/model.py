@@ -10,7 +10,6 @@ from vastmesh.bake import jobs, large
 from vastmesh.bake.runner import Runner
 from vastmesh.bake.source import Source
 from vastmesh.core.layout import MESH
-from vastmesh.core.material import Material
 from vastmesh.core.model import Model
 from vastmesh.core.progress import Progress
 
@@ -81,7 +80,7 @@ def _placed_meshes(model: Model) -> list[jobs.Placed]:
     placements = model.placements[model.placements["mesh"].argsort(kind="stable")]
     starts = np.searchsorted(placements["mesh"], np.arange(1, len(model.meshes)))
     matrices = np.split(placements["matrix"], starts)
-    textured = [_is_textured(material) for material in model.materials]
+    textured = [material.is_textured for material in model.materials]
     any_textured = any(textured)
     meshes = []
     for number, mesh in enumerate(model.meshes):
@@ -89,10 +88,6 @@ def _placed_meshes(model: Model) -> list[jobs.Placed]:
         shown = textured[source.materials] if isinstance(source.materials, int) else any_textured
         meshes.append(jobs.Placed(number, source, matrices[number], shown and mesh.uvs is not None))
     return meshes
-
-
-def _is_textured(material: Material) -> bool:
-    return any(value for name, value in vars(material).items() if name.endswith("_texture"))
 
 
 def _bundles(meshes: list[jobs.Placed]) -> list[list[jobs.Placed]]:

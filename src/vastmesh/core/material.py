@@ -130,6 +130,10 @@ class Material:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
+    @property
+    def is_textured(self) -> bool:
+        return any(isinstance(value, Texture) for value in vars(self).values())
+
 
 @contextmanager
 def _own_size_limit() -> Iterator[None]:

@@ -18,7 +18,7 @@ from vastmesh.core.layout import (
     PAGE_WORDS,
     PageKind,
 )
-from vastmesh.core.material import Material, Texture
+from vastmesh.core.material import Material
 from vastmesh.core.model import placed_once
 from vastmesh.core.paged import Catalog
 from vastmesh.core.runs import offsets_of
@@ -57,7 +57,7 @@ class TerrainPages:
         spheres = np.column_stack([groups["box_center"], radii])
         set_errors(groups, links, self.meshes, errors, spheres)
 
-        self._has_uvs = any(isinstance(value, Texture) for value in vars(material).values())
+        self._has_uvs = material.is_textured
         count = self._page_count = self._fill_pages(groups, links)
         parent_counts, self._parents = parent_pages(groups, links, count)
         self._first_parents = offsets_of(parent_counts)
