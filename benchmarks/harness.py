@@ -1,6 +1,7 @@
 """What the rendering benchmarks share: timing, a folder of baked inputs, and printing."""
 
 import argparse
+import hashlib
 import os
 import tempfile
 import time
@@ -10,9 +11,13 @@ import numpy as np
 
 import vastmesh as vm
 
+_PACKAGE = Path(vm.__file__).parent
+_BAKING_CODE = sorted(file for name in ("asset", "bake") for file in _PACKAGE.glob(f"{name}/*.py"))
 FOLDER = Path(
-    os.environ.get("VASTMESH_BENCHMARK_DIR", Path(tempfile.gettempdir(), "vastmesh-bench"))
+    os.environ.get("VASTMESH_BENCHMARK_DIR", Path(tempfile.gettempdir(), "vastmesh-bench")),
+    hashlib.sha256(b"".join(map(Path.read_bytes, _BAKING_CODE))).hexdigest()[:8],
 )
+"""Named for the code that bakes, so that no run times the files of an earlier one."""
 
 
 def baked(name, make_source, **options):
