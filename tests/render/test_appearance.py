@@ -170,6 +170,20 @@ def test_the_sun_casts_shadows_where_geometry_says(renderer):
     assert not is_darker[gap > 0.6].any()
 
 
+def test_a_model_that_leans_out_of_its_bounds_casts_its_whole_shadow(renderer):
+    lighting = vm.Lighting(sun_direction=(1, 0, 0.4), shadows=vm.Shadows())
+    corners = [[0, -1, 0], [0, 1, 0], [0, 1, 10], [0, -1, 10]]
+    board = vm.Mesh(corners, [[0, 1, 2], [0, 2, 3]])
+    scene = vm.Scene("z", lighting=lighting)
+    scene.add(square(15), translations([[-15, 0, 0]]))
+    scene.add(board, sway=0.6)
+    scene.wind, scene.time = vm.Wind(direction=(1, 0, 0), frequency=1), 0.25
+    camera = vm.Camera.orthographic((-15, 0, 30), (-15, 0, 0), height=4, size=(280, 40))
+    frame = renderer.render(scene, camera, ("color", "position"))
+    shaded = frame.position[20, frame.color[20, :, 0] < frame.color[0, 0, 0] - 10, 0]
+    assert shaded.min() == pytest.approx(0.6 * 10 - 10 / 0.4, abs=0.5)
+
+
 @pytest.mark.parametrize("samples", [2, 4, 9, 16])
 def test_samples_smooth_colour_alone(renderer, samples):
     turn = np.eye(4)

@@ -41,9 +41,9 @@ def to_sun(lighting: Lighting, up: str) -> Vector:
 
 def cascades_for(snapshot: Snapshot, shadows: Shadows, camera: Camera) -> Cascades | None:
     """Return None if the camera faces nothing within the shadows' distance."""
-    if snapshot.batches.bounds is None:
+    if (bounds := snapshot.batches.bounds_in_wind) is None:
         return None
-    box = snapshot.batches.bounds.tolist()
+    box = bounds.tolist()
     forward = camera.world_to_camera.tolist()[2]
     nearest, farthest = (depth + forward[3] for depth in _span_of_box(box, forward))
     near, far = max(nearest, 0.0), min(1.001 * farthest, shadows.distance or math.inf)

@@ -56,6 +56,22 @@ class BatchState:
         corners = cells["origin"] + cells["low"] - reach, cells["origin"] + cells["high"] + reach
         return union(corners) if len(corners[0]) else None
 
+    @cached_property
+    def lean(self) -> float:
+        """The farthest that the wind can move any point from its place at rest."""
+        if not self.sway:
+            return 0.0
+        low, high = bounds_of(self.content, self.up)
+        extents = np.maximum(-low, high)
+        if isinstance(self.instances, Foliage):
+            scales = self.instances.pages(self.up).cells["largest_scale"]
+            heights = scales * np.linalg.norm(extents)
+        else:
+            _, transforms, parameters = self.instances.living()
+            heights = np.abs(transforms[:, "xyz".index(self.up), :3]) @ extents
+            heights *= 1 if parameters is None else parameters["scale"]
+        return self.sway * float(heights.max(initial=0))
+
 
 class BatchTable:
     """The state of a scene's batches. Hold its lock to change it."""

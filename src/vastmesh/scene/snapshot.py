@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from vastmesh.core.arrays import Array
 from vastmesh.core.axes import UpAxis
 from vastmesh.scene.batch import BatchState
@@ -24,6 +26,13 @@ class Batches:
     def bounds(self) -> Array | None:
         boxes = [state.bounds for state in self.states.values() if state.bounds is not None]
         return union(boxes) if boxes else None
+
+    @cached_property
+    def bounds_in_wind(self) -> Array | None:
+        if self.bounds is None:
+            return None
+        lean = max(state.lean for state in self.states.values())
+        return np.array([self.bounds[0] - lean, self.bounds[1] + lean])
 
 
 class Snapshot(NamedTuple):
