@@ -148,6 +148,8 @@ def test_an_empty_scene_is_background(renderer):
         ({"samples": 0}, "samples"),
         ({"view": "wire"}, "view must be one of"),
         ({"camera": np.eye(4)}, "must be a vastmesh.Camera"),
+        ({"cull_camera": np.eye(4)}, "must be a vastmesh.Camera"),
+        ({"cull_camera": False}, "must be a vastmesh.Camera"),
         ({"scene": square()}, "takes a Scene"),
     ],
 )

@@ -60,6 +60,8 @@ def test_edits_match_a_dictionary_and_never_touch_a_snapshot(edits):
         (lambda b: b.update([0], at([5, 6])), "2 transforms for 1"),
         (lambda b: b.update([1, 0, 1], at([5, 6, 7])), "id 1 is given twice"),
         (lambda b: b.remove([0, 7]), "no instance with the id 7"),
+        (lambda b: b.remove([[0], [0, 1]]), "ids is not an array"),
+        (lambda b: b.update(at([5, 6])), "ids come first"),
         (lambda b: b.remove([-1]), "no instance with the id -1"),
         (lambda b: b.add(at([1, np.nan])), r"transforms\[1\] holds a NaN"),
         (lambda b: b.add(at([3])[0].T), r"translation belongs in m\[:3, 3\]"),

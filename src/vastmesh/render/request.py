@@ -46,9 +46,10 @@ def checked_request(
         raise InputError(f"view must be one of {', '.join(_SHADINGS).lower()}, not {view!r}")
     error_px = min(number_in(max_error, "max_error", 0, math.inf), 1e9)
     samples = int(samples) if "color" in names else 1
-    if cull_camera and samples > 1:
-        raise InputError("cull_camera cannot be combined with samples")
-    cull_camera = cull_camera and checked_camera(cull_camera)
+    if cull_camera is not None:
+        checked_camera(cull_camera)
+        if samples > 1:
+            raise InputError("cull_camera cannot be combined with samples")
     error_px = 0.0 if "face" in names else error_px
     return Request(names, error_px, samples, shading, not wait, timings, cull_camera)
 

@@ -124,7 +124,7 @@ class Instances:
         return Instances.of(*fewer.living()) if 2 * alive.sum() < len(alive) else fewer
 
     def _rows_of(self, ids: ArrayLike) -> Array:
-        if np.ndim(ids) > 1:
+        if isinstance(ids, np.ndarray) and ids.ndim > 1:
             raise InputError("ids come first; give matrices as transforms=")
         wanted = numeric_array(ids, "ids", (), (None,)).reshape(-1)
         if wanted.size == 0:
