@@ -58,6 +58,23 @@ def test_export_gives_a_closed_cut(run, ball, name):
     assert 500 < len(cut.faces) <= 1500 and cut.is_watertight
 
 
+def test_export_keeps_the_colours_of_several_materials(run):
+    Path("flag.mtl").write_text("newmtl red\nKd 1 0 0\nnewmtl blue\nKd 0 0 1\n")
+    corners = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 1 1 0\n"
+    faces = "usemtl red\nf 1 2 3\nusemtl blue\nf 2 4 3\n"
+    Path("flag.obj").write_text(f"mtllib flag.mtl\n{corners}{faces}")
+    run("export", "flag.obj", "-o", "flag.ply")
+    flag = trimesh.load_mesh("flag.ply", process=False)
+    colors = flag.visual.vertex_colors[flag.faces][..., :3]
+    assert colors.tolist() == [[[255, 0, 0]] * 3, [[0, 0, 255]] * 3]
+
+    Image.new("RGB", (4, 4), "green").save("cloth.png")
+    Path("flag.mtl").write_text("newmtl red\nmap_Kd cloth.png\nnewmtl blue\nKd 0 0 1\n")
+    mapped = faces.replace("f 1 2 3", "vt 0 0\nf 1/1 2/1 3/1")
+    Path("flag.obj").write_text(f"mtllib flag.mtl\n{corners}{mapped}")
+    assert "textures are left out" in run("export", "flag.obj", "-o", "flag.glb").err
+
+
 def test_export_never_replaces_its_source(run, ball_ply):
     shutil.copy(ball_ply, "a.ply")
     assert "it is the source" in run("export", "a.ply", "-o", "./a.ply", status=1).err

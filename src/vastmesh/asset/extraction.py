@@ -1,5 +1,6 @@
 """Gathering a cut of paged geometry into a `Mesh`."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from vastmesh.asset.hierarchy import group_meshes, link_owners
 from vastmesh.asset.restoring import restore_material
 from vastmesh.asset.unpack import Triangles, unpack_clusters, unpack_normals
 from vastmesh.core.arrays import Array
-from vastmesh.core.errors import FileError, InputError
+from vastmesh.core.color import painted
+from vastmesh.core.errors import FileError, InputError, VastmeshWarning
 from vastmesh.core.layout import NONE, ClusterFlag
 from vastmesh.core.mesh import Mesh
 from vastmesh.core.paged import PagedGeometry
@@ -43,6 +45,12 @@ def extract_cut(geometry: PagedGeometry, is_open: Array) -> Mesh:
     except IndexError as error:
         raise FileError(f"{geometry.name} is damaged: a cluster is not valid") from error
 
+    used = np.unique(
+        np.concatenate([np.unique(p.triangles.materials) for ps in pieces.values() for p in ps])
+    )
+    if len(used) > 1:
+        pieces = _without_materials(geometry, pieces, used)
+
     placements = catalog.placements[np.argsort(catalog.placements["mesh"], kind="stable")]
     edges = np.searchsorted(placements["mesh"], np.arange(len(catalog.meshes) + 1))
     placed, vertex_count = [], 0
@@ -54,18 +62,39 @@ def extract_cut(geometry: PagedGeometry, is_open: Array) -> Mesh:
         map(np.concatenate, zip(*placed, strict=True)) if len(placed) > 1 else placed[0]
     )
 
-    everything = [piece.triangles for parts in pieces.values() for piece in parts]
-    flags = np.bitwise_or.reduce([triangles.flags for triangles in everything])
-    first = int(everything[0].materials[0])
-    one_material = all((triangles.materials == first).all() for triangles in everything)
+    flags = np.bitwise_or.reduce([p.triangles.flags for parts in pieces.values() for p in parts])
     return Mesh(
         positions,
         faces,
         normals=normals,
         colors=attributes[:, :1].view(np.uint8) if flags & ClusterFlag.COLORS else None,
         uvs=attributes[:, 1:].view(np.float32) if flags & ClusterFlag.UVS else None,
-        material=restore_material(geometry, first) if one_material else None,
+        material=restore_material(geometry, int(used[0])) if len(used) == 1 else None,
     )
+
+
+def _without_materials(
+    geometry: PagedGeometry, pieces: dict[int, list[_Piece]], used: Array
+) -> dict[int, list[_Piece]]:
+    """Return pieces whose vertices carry the base colours of the `used` materials."""
+    materials = geometry.catalog.appearance.materials
+    if (materials["textures"][used] != NONE).any():
+        message = f"{geometry.name}: a Mesh has one material, so the textures are left out"
+        warnings.warn(message, VastmeshWarning, stacklevel=4)
+    factors = np.pad(materials["base_color"], ((0, 0), (0, 1)), constant_values=1)
+    if (factors[used] == 1).all():
+        return pieces
+
+    def paint(piece: _Piece) -> _Piece:
+        old = piece.triangles
+        plain = old.vertices[:, 4:5].view(np.uint8)
+        colors, rows, corners = painted(plain, old.corners, old.materials, factors)
+        vertices, flags = old.vertices[rows], old.flags | ClusterFlag.COLORS
+        vertices[:, 4:5] = colors.view(np.uint32)
+        new = old._replace(vertices=vertices, corners=corners.astype(np.uint32), flags=flags)
+        return piece._replace(triangles=new)
+
+    return {mesh: list(map(paint, parts)) for mesh, parts in pieces.items()}
 
 
 def _read_pieces(geometry: PagedGeometry, is_open: Array) -> dict[int, list[_Piece]]:

@@ -28,3 +28,17 @@ def linear_floats(rgba: Array) -> Array:
     linear: Array = linear_from_srgb(np.arange(256) / 255).astype(np.float32)[rgba]
     linear[:, 3] = rgba[:, 3] / 255
     return linear
+
+
+def painted(
+    colors: Array, corners: Array, materials: Array, factors: Array
+) -> tuple[Array, Array, Array]:
+    """Multiply each triangle's linear factor into the sRGB colours at its (T, 3) corners.
+
+    Returns the new colours, the row of `colors` that each came from, and the new corners.
+    """
+    keys = materials.astype(np.int64)[:, None] << 32 | corners
+    pairs, new_corners = np.unique(keys, return_inverse=True)
+    rows = pairs & 0xFFFFFFFF
+    linear = linear_floats(colors[rows]) * factors[pairs >> 32]
+    return srgb_bytes(linear), rows, new_corners.reshape(-1, 3)

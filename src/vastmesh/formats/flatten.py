@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.color import linear_floats, srgb_bytes
+from vastmesh.core.color import painted
 from vastmesh.core.errors import VastmeshWarning
 from vastmesh.core.material import PLAIN, Material
 from vastmesh.core.mesh import Mesh
@@ -51,11 +51,10 @@ def flatten(model: Model) -> Mesh:
 def _painted(mesh: SourceMesh, factors: Array) -> SourceMesh:
     """Multiply each face's base colour into its corners' colours."""
     values, corners = mesh.colors or Attribute(WHITE[None], np.zeros_like(mesh.faces))
-    materials = np.broadcast_to(mesh.materials, len(mesh.faces)).astype(np.int64)
-    keys = materials[:, None] << 32 | (mesh.faces if corners is None else corners)
-    pairs, corners = np.unique(keys, return_inverse=True)
-    colors = linear_floats(values[pairs & 0xFFFFFFFF]) * factors[pairs >> 32]
-    return replace(mesh, colors=Attribute(srgb_bytes(colors), corners.reshape(-1, 3)))
+    materials = np.broadcast_to(mesh.materials, len(mesh.faces))
+    corners = mesh.faces if corners is None else corners
+    colors, _, corners = painted(values, corners, materials, factors)
+    return replace(mesh, colors=Attribute(colors, corners))
 
 
 def _by_vertex(mesh: SourceMesh, names: list[str]) -> dict[str, Array]:
