@@ -14,9 +14,11 @@ import tifffile
 from distributed import Client
 from PIL import Image
 from support.colmap import reconstruction
+from support.rendering import square
 
 from vastmesh.asset import open_asset
 from vastmesh.scene import Scene
+from vastmesh.world import Foliage, Terrain
 
 SMALL = ("--size", "96x64")
 
@@ -33,6 +35,28 @@ def test_a_source_file_is_framed_whole(run, ball_ply):
     assert not hit[[0, -1]].any() and not hit[:, [0, -1]].any()
     assert (color[~hit] == color[0, 0]).all() and (color[32, 48] != color[0, 0]).any()
     assert "triangles" in out.lower()
+
+
+def test_an_image_never_replaces_a_texture_or_a_heightmap(run):
+    corners = "v 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nf 1/1 2/1 3/1\n"
+    Path("scan.obj").write_text(f"mtllib scan.mtl\nusemtl skin\n{corners}")
+    Path("scan.mtl").write_text("newmtl skin\nmap_Kd scan.png\n")
+    Image.new("RGB", (4, 4), "red").save("scan.png")
+    np.save("a.depth.npy", np.zeros((3, 3)))
+    hills, meadow = Scene(), Scene()
+    hills.add(Terrain("a.depth.npy"))
+    meadow.add(Foliage.scatter(square(), Terrain("a.depth.npy"), 5))
+    hills.save("hills.json")
+    meadow.save("meadow.json")
+    before = files_in(".")
+    for source, image in (
+        ("scan.obj", "scan.png"),
+        ("hills.json", "a.png"),
+        ("meadow.json", "a.png"),
+    ):
+        ending = run("render", source, "-o", image, "--outputs", "color,depth", *SMALL, status=1)
+        assert "one of its files" in ending.err
+    assert before.items() <= files_in(".").items() and not Path("a.png").exists()
 
 
 def test_each_option_changes_the_picture(run, ball):

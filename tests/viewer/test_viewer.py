@@ -276,18 +276,38 @@ def test_watching_notices_a_side_file_that_changes_goes_and_comes(fly):
     assert shown_after(lambda: paint("red")) == [255, 0, 0]
 
 
-def test_watching_notices_the_heightmap_of_a_scene_file(fly):
-    def write(height):
-        np.save("new.npy", np.full((3, 3), height, np.float32))
-        os.replace("new.npy", "hills.npy")
+def test_watching_takes_up_a_saved_scenes_overwritten_files(fly):
+    def reloaded_after(change):
+        pilot.lines.clear()
+        change()
+        eventually(lambda: pilot.wait(0.05) or any("Reloaded" in line for line in pilot.lines))
+        return pilot.viewer.scene.batches
 
-    write(1)
-    Path("scene.json").write_text(
-        '{"format": "vastmesh scene", "version": 1, "batches": [{"content": 0, "first_id": 0}],'
-        '"objects": [{"kind": "terrain", "location": "hills.npy"}]}'
-    )
+    np.save("hills.npy", np.full((3, 3), 1, np.float32))
+    scene = scene_of(vm.Terrain("hills.npy"))
+    scene.add(vm.bake(square(1), "rock.vmesh"))
+    scene.save("scene.json")
     pilot = fly("scene.json", watch=True)
-    write(5)
+    first, _ = reloaded_after(lambda: vm.bake(square(2), "rock.vmesh"))
+    heights = first.content.heights
+    hills, rock = reloaded_after(lambda: np.save("hills.npy", np.full((3, 3), 5, np.float32)))
+    assert (hills.content.heights == 5).all() and rock.content.bounds[1, 0] == pytest.approx(2)
+    assert (heights == 1).all()  # A map of the file would have changed under its readers.
+
+
+def test_watching_waits_for_a_side_file_that_is_yet_to_come(fly):
+    def write(heightmap):
+        Path("scene.json").write_text(
+            '{"format": "vastmesh scene", "version": 1, "batches": [{"content": 0, "first_id": 0}],'
+            f'"objects": [{{"kind": "terrain", "location": "{heightmap}"}}]}}'
+        )
+
+    np.save("old.npy", np.full((3, 3), 1))
+    write("old.npy")
+    pilot = fly("scene.json", watch=True)
+    write("new.npy")
+    eventually(lambda: pilot.wait(0.05) or any("Not reloaded" in line for line in pilot.lines))
+    np.save("new.npy", np.full((3, 3), 5))
     eventually(lambda: pilot.wait(0.05) or any("Reloaded" in line for line in pilot.lines))
     assert pilot.viewer.scene.bounds[:, 1] == pytest.approx(5, abs=0.01)
 

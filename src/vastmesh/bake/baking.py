@@ -13,7 +13,7 @@ from vastmesh.asset import Asset, open_asset
 from vastmesh.bake.scratch import Scratch, Stamp, digest, mesh_digest, scratch_for, stamp
 from vastmesh.bake.workers import LEAST_MEMORY_BYTES, held_bytes, start_workers
 from vastmesh.core.errors import FileError, InputError
-from vastmesh.core.files import PathLike
+from vastmesh.core.files import PathLike, check_not_source
 from vastmesh.core.mesh import Mesh
 from vastmesh.core.model import Model
 from vastmesh.core.progress import Progress
@@ -131,8 +131,7 @@ def _check_output(output: Path, sources: list[Path]) -> None:
         raise FileError(f"cannot write {output}: it is a folder")
     if not output.parent.is_dir():
         raise FileError(f"cannot write {output}: there is no folder {output.parent}")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in sources):
-        raise InputError(f"the output {output} is the source, or one of its files")
+    check_not_source(output, sources)
 
 
 def _read(

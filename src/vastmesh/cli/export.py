@@ -1,6 +1,5 @@
 """`vastmesh export`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ from typer import Option
 from vastmesh.cli import options
 from vastmesh.cli.console import say
 from vastmesh.core.errors import InputError
+from vastmesh.core.files import check_not_source
 
 
 def export(
@@ -30,8 +30,7 @@ def export(
     options.check_destination(output)
     if output.suffix.lower() not in MESH_SUFFIXES:
         raise InputError(f"cannot write {output}: it must end in {' or '.join(MESH_SUFFIXES)}")
-    if output.exists() and os.path.exists(source) and output.samefile(source):
-        raise InputError(f"cannot write {output}: it is the source")
+    check_not_source(output, [source])
     mesh = open_model(source).extract(max_error, max_triangles=max_triangles)
     write_mesh(mesh, output)
     say(f"{output}: {mesh.triangle_count:,} triangles")

@@ -7,6 +7,7 @@ from typer import Option
 
 from vastmesh.cli import options
 from vastmesh.core.errors import InputError
+from vastmesh.core.files import check_not_source
 
 
 def render(
@@ -82,7 +83,7 @@ def render(
         from vastmesh.cli.job import Hardware, Job, Look, render_still
         from vastmesh.core.camera import FULL_HD, Camera
         from vastmesh.formats.cameras import read_cameras
-        from vastmesh.scene.opening import scene_of
+        from vastmesh.scene.opening import scene_of, side_files_of
 
         names = list(dict.fromkeys(outputs.lower().replace(",", " ").split()))
         look = Look.checked(names, max_error, samples, view or ("unlit" if unlit else "shaded"))
@@ -99,6 +100,8 @@ def render(
     job = Job(scene, names, look, Hardware(budget, mesh_budget, adapter))
 
     if not is_set:
+        for file in files.values():
+            check_not_source(file, side_files_of(source, scene))
         camera = Camera.framing(scene.bounds, size_px, scene.up, **given_angles)
         with job.hardware.renderer() as renderer:
             render_still(job, renderer, camera, files, stats=stats)

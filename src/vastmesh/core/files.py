@@ -2,14 +2,20 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from vastmesh.core.errors import FileError
+from vastmesh.core.errors import FileError, InputError
 
 PathLike = str | os.PathLike[str]
+
+
+def check_not_source(output: Path, sources: Iterable[PathLike]) -> None:
+    """Refuse an output that would replace a file that it is made from, under any name."""
+    if output.exists() and any(os.path.exists(path) and output.samefile(path) for path in sources):
+        raise InputError(f"cannot write {output}: it is the source, or one of its files")
 
 
 @contextmanager

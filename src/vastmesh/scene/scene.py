@@ -160,10 +160,15 @@ class Scene:
         save_scene(self, path)
 
     @staticmethod
-    def load(path: PathLike) -> "Scene":
+    def load(path: PathLike, *, live: bool = False) -> "Scene":
+        """Read a scene file.
+
+        `live` is for assets and heightmaps that are being worked on. They are taken as they are
+        now, whatever they were at the save, and may be overwritten while the scene is in use.
+        """
         from vastmesh.scene.files import load_scene
 
-        return load_scene(path)
+        return load_scene(path, live=live)
 
     def __copy__(self) -> "Scene":
         """Return a scene that is edited apart from this one. Both share their models."""

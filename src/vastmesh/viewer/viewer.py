@@ -78,7 +78,7 @@ class Viewer:
         try:
             self.settings = Settings(view.lower(), request.max_error, self.renderer.budget)
             self.settings.overrides.up = up and Scene(up).up
-            self._stage = Stage(scene_of(source, up), self.settings.overrides)
+            self._stage = Stage(scene_of(source, up, live=watch), self.settings.overrides)
             self.renderer.load(self._stage)
             self._controller = Controller(Pose(np.zeros(3), self._stage.snapshot().up))
             self._framed: Pose | None = self._controller.pose

@@ -1,20 +1,21 @@
 """Noticing when the files behind a scene change."""
 
+import math
 import queue
 import threading
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from vastmesh.asset import Asset
-from vastmesh.bake.cache import stamps_of
 from vastmesh.bake.scratch import Stamp, stamp
 from vastmesh.core.errors import VastmeshError
-from vastmesh.formats import MODEL_SUFFIXES
 from vastmesh.scene import Scene
-from vastmesh.scene.opening import scene_of
-from vastmesh.world import Terrain
+from vastmesh.scene.opening import scene_of, side_files_of
 
 _POLL_S = 0.4
+_RETRY_PAUSE = 10
+"""A file that failed is tried again after so many times as long as that took. What it lacked may
+be a file that nothing watches yet."""
 
 
 class Watcher:
@@ -30,6 +31,7 @@ class Watcher:
         self._path = path
         self._opened = self._seen = _stamps([path] if path else [])
         self._complaint = ""
+        self._retry_at = math.inf
         self._stop = threading.Event()
 
     def start(self, scene: Scene) -> None:
@@ -42,7 +44,8 @@ class Watcher:
     def _follow(self, scene: Scene) -> None:
         self._scene = scene
         if self._path is not None:
-            self._opened = _side_files(self._path, scene) | {self._path: self._opened[self._path]}
+            own = {self._path: self._opened[self._path]}
+            self._opened = side_files_of(self._path, scene) | own
 
     def _run(self) -> None:
         while not self._stop.wait(_POLL_S):
@@ -59,21 +62,21 @@ class Watcher:
         before, self._seen = self._seen, _stamps(self._opened)
         if self._seen != before or (self._path and not self._path.exists()):
             return False  # Something is still being written.
-        if self._seen == self._opened:
+        started = time.monotonic()
+        if self._seen != self._opened:
+            self._opened, self._complaint = self._seen, ""
+        elif started < self._retry_at:
             return self._scene.reload() > 0
         assert self._path is not None
-        self._opened, self._complaint = self._seen, ""
-        self._follow(scene_of(self._path, self._scene.up))
+        try:
+            scene = scene_of(self._path, self._scene.up, live=True)
+        except VastmeshError:
+            self._retry_at = started + _POLL_S + _RETRY_PAUSE * (time.monotonic() - started)
+            raise
+        self._retry_at = math.inf
+        self._follow(scene)
         return True
 
 
 def _stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:
     return {path: stamp(path) for path in paths}
-
-
-def _side_files(path: Path, scene: Scene) -> dict[Path, Stamp]:
-    """Return the stamps that the cache took of a model's files, or those of heightmaps."""
-    contents = [batch.content for batch in scene.batches]
-    if path.suffix.lower() in MODEL_SUFFIXES and isinstance(baked := contents[0], Asset):
-        return {Path(str(each[0])): each for each in stamps_of(baked)}
-    return _stamps(each.source for each in contents if isinstance(each, Terrain) and each.source)

@@ -44,6 +44,7 @@ class Terrain:
         height_scale: Multiplies the heights, which in a PNG are 0 to 65535.
         nodata: The sample value that marks a hole, besides any that the file names.
         up: See the attribute. Else "z" for a GeoTIFF with map coordinates, or "y".
+        mapped: False reads a `.npy` into memory, so that its file may be overwritten.
 
     Attributes:
         source: The absolute path of the heights, or None if they were given as an array.
@@ -64,8 +65,9 @@ class Terrain:
         height_scale: float = 1.0,
         nodata: float | None = None,
         up: UpAxis | None = None,
+        mapped: bool = True,
     ) -> None:
-        grid = read_grid(heights)
+        grid = read_grid(heights, mapped=mapped)
         self.source = Path(heights).absolute() if isinstance(heights, str | os.PathLike) else None
         if grid.in_degrees:
             if spacing is None:

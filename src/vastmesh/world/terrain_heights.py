@@ -34,7 +34,7 @@ class HeightGrid(NamedTuple):
     in_degrees: bool = False
 
 
-def read_grid(heights: ArrayLike | PathLike) -> HeightGrid:
+def read_grid(heights: ArrayLike | PathLike, *, mapped: bool = True) -> HeightGrid:
     if not isinstance(heights, str | os.PathLike):
         return _checked(HeightGrid(heights))  # type: ignore[arg-type]
     path = Path(heights)
@@ -46,7 +46,11 @@ def read_grid(heights: ArrayLike | PathLike) -> HeightGrid:
     if not path.is_file():
         raise FileError(f"cannot open {path}: no such file")
     try:
-        return _checked(reader(path))
+        grid = _checked(reader(path))
+        if not mapped and isinstance(grid.samples, np.memmap):
+            # Copying from the map would kill the process if the file were cut short meanwhile.
+            return _checked(HeightGrid(np.load(path)))
+        return grid
     except (OSError, ValueError, EOFError) as error:
         raise FileError(f"cannot read heights from {path}: {error}") from error
 

@@ -27,21 +27,21 @@ from vastmesh.streaming import StreamingSource
 from vastmesh.world import Foliage, Terrain
 
 
-def load_scene(path: PathLike) -> Scene:
-    """Read a scene file, and open its assets.
+def load_scene(path: PathLike, *, live: bool = False) -> Scene:
+    """Read a scene file, and open its assets. `live` is that of `Scene.load`.
 
     Raises:
         FileError: It, or a file that it names, is missing, changed, damaged or too new.
     """
     try:
         document = schema.decode(Path(path).read_bytes())
-        return _scene(document, Path(path).resolve().parent)
+        return _scene(document, Path(path).resolve().parent, live)
     except (OSError, ValueError, FileError) as error:
         reason = getattr(error, "strerror", None) or error
         raise FileError(f"cannot load the scene {path}: {reason}") from error
 
 
-def _scene(document: schema.Document, folder: Path) -> Scene:
+def _scene(document: schema.Document, folder: Path, live: bool) -> Scene:
     scene = Scene(document.up, lighting=document.lighting, sky=document.sky, grid=document.grid)
     scene.wind, scene.time = document.wind, document.time
     with _at("streaming_sources"):
@@ -50,7 +50,7 @@ def _scene(document: schema.Document, folder: Path) -> Scene:
             for source in document.streaming_sources
         ]
     arrays = {} if document.arrays is None else side_files.read_arrays(folder, document.arrays)
-    reader, table = _Reader(folder, arrays, document.up), scene._table
+    reader, table = _Reader(folder, arrays, document.up, live), scene._table
     for index, record in enumerate(document.objects):
         with _at(f"objects[{index}]"):
             reader.objects.append(reader.build(record))
@@ -63,17 +63,18 @@ def _scene(document: schema.Document, folder: Path) -> Scene:
 
 
 class _Reader:
-    def __init__(self, folder: Path, arrays: Mapping[str, Array], up: UpAxis) -> None:
+    def __init__(self, folder: Path, arrays: Mapping[str, Array], up: UpAxis, live: bool) -> None:
         self.objects: list[object] = []
         self._folder = folder
         self._arrays = arrays
         self._up: UpAxis = up
+        self._live = live
 
     def build(self, record: schema.AnyRecord) -> object:
         match record:
             case schema.AssetRecord(location, content_id):
                 address = location if is_url(location) else self._folder / location
-                return open_asset(address, content_id=content_id)
+                return open_asset(address, content_id=None if self._live else content_id)
             case schema.ImageRecord():
                 data = self._numbers(record.data)
                 return data.tobytes() if data.ndim == 1 else data
@@ -129,8 +130,10 @@ class _Reader:
             height_scale=record.height_scale,
             nodata=record.nodata,
             up=self._up,
+            mapped=not self._live,
         )
-        if record.content_id and record.content_id != side_files.terrain_id(terrain):
+        saved_id = None if self._live else record.content_id
+        if saved_id and saved_id != side_files.terrain_id(terrain):
             raise FileError(f"{terrain.name} has changed since the scene was saved")
         return terrain
 
