@@ -81,6 +81,21 @@ def test_each_view_of_a_full_pass_has_its_own_camera(renderer):
     np.testing.assert_allclose([frame.depth.mean() for frame in frames], distances, rtol=1e-6)
 
 
+def test_a_growing_scene_keeps_every_instance(renderer):
+    """On a CPU it passes from one way of binding its draws to another."""
+    places = np.c_[np.mgrid[:23, :23].reshape(2, -1).T, np.zeros(529)]
+    scene = scene_of(square(0.4), translations(places[:511]))
+    camera = vm.Camera.orthographic((11, 11, 1), (11, 11, 0), height=23, size=(23, 23))
+    for count in (512, 513, 514):
+        scene.batches[0].add(translations(places[count - 1 : count]))
+        ids = renderer.render(scene, camera, "instance").instance
+        assert np.array_equal(np.sort(ids[ids >= 0]), np.arange(count))
+    for frame in renderer.render_many(
+        scene_of(square(0.4), translations(places[:300])), [camera] * 2, "instance"
+    ):
+        assert (frame.instance >= 0).sum() == 300
+
+
 def test_face_ids_are_exact_beyond_two_to_the_24(renderer):
     side, row, columns = 3001, 2990, np.arange(1000, 1016)
     scene = scene_of(vm.Terrain(np.zeros((side, side), np.float32)))

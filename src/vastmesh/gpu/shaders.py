@@ -7,6 +7,7 @@ A file is plain WGSL with these additions, each on a line of its own:
     #struct Name             the struct of a record type
     #record Name in words    that, and `load_Name(word)` over packed words
     #split name: type        a `SplitBuffer`, read as `name(index)`
+    #last var<uniform> ...   bound after all others; for an array that no constant indexes
 
 Storage and uniform variables carry no binding numbers: they are bound by name.
 """
@@ -33,6 +34,8 @@ Buffers = Mapping[str, Any]
 """Buffers and split buffers, by their names in the shaders."""
 
 _VARIABLE = re.compile(r"var<(uniform|storage, read|storage, read_write)> (\w+):")
+_MOST_UNIFORMS = 3
+"""lavapipe 22.3 corrupts its own memory if a later one is read at a fixed offset."""
 _BINDING_TYPES = {
     "uniform": "uniform",
     "storage, read": "read-only-storage",
@@ -101,10 +104,14 @@ class _Assembly:
         self.constants = constants
         self.buffers = buffers
         self.included: set[str] = set()
+        self.last_lines: list[str] = []
         self.variables: list[tuple[str, int | None, str]] = []
 
     def source(self, file: str) -> str:
-        text = "\n".join(self._include(file))
+        lines = list(self._include(file))
+        if sum(space == "uniform" for _, _, space in self.variables) > _MOST_UNIFORMS:
+            raise ValueError(f"{file} has more than {_MOST_UNIFORMS} uniforms")
+        text = "\n".join([*lines, *map(self._numbered, self.last_lines)])
         # Only the constants that the text names, so that other kernels' options don't recompile it.
         named = sorted(set(re.findall(r"\b[A-Z][A-Z_0-9]+\b", text)) & self.constants.keys())
         return "".join(f"const {n} = {_literal(self.constants[n])};\n" for n in named) + text
@@ -130,6 +137,8 @@ class _Assembly:
                     pass
                 case ["#include", name]:
                     yield from self._include(name)
+                case ["#last", *words]:
+                    self.last_lines.append(" ".join(words))
                 case ["#struct", name]:
                     yield structs.struct(name, self.library.records[name])
                 case ["#record", name, "in", words]:

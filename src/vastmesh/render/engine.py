@@ -30,7 +30,7 @@ _FEW_TRIANGLES = 5000
 """In a smaller scene the second phase costs more than occlusion can save."""
 _FEW_ON_A_DISCRETE_GPU = 1 << 21
 _JUMP_COSINE = 0.85
-_QUEUE_BUFFERS = ("work", "draws", "feedback", "run_marks", "run_starts")
+_QUEUE_BUFFERS = ("work", "draws", "few_draws", "feedback", "run_marks", "run_starts")
 
 
 class Started(NamedTuple):

@@ -3,13 +3,14 @@
 from collections.abc import Collection
 
 from vastmesh.gpu import Buffer
+from vastmesh.gpu.device import STORAGE, UNIFORM
 from vastmesh.gpu.program import Dispatch, Program, Programs
 from vastmesh.gpu.scratch import Scratch
 from vastmesh.gpu.shaders import Buffers, Constant
 from vastmesh.render.job import Job
 from vastmesh.render.passes import cull, pyramid, raster, resolve, selection
 from vastmesh.render.queues import Queues
-from vastmesh.render.records import COUNT_WORDS, Phase
+from vastmesh.render.records import COUNT_WORDS, DRAW, FEW_DRAWS, Phase
 from vastmesh.render.resident.pools import Pools
 from vastmesh.render.resident.registry import Feature
 
@@ -44,7 +45,8 @@ class PassPrograms:
             views.is_orthographic,
             job.lens and job.lens.rays,
         )
-        key = (of_scene, of_views, job.style, is_first, len(self._pools.pages.table))
+        entry_count = len(self._pools.pages.table)
+        key = (of_scene, of_views, job.style, is_first, entry_count, self._has_uniform_draws(job))
         program = self._known.get(key)
         if program is None or self._generation != self._device.generation:
             target_bytes = 8 * views.pixel_count
@@ -60,6 +62,15 @@ class PassPrograms:
 
     def forget(self) -> None:
         self._known.clear()
+
+    def _has_uniform_draws(self, job: Job) -> bool:
+        """Return whether this is a CPU, and the job's draws are sure to fit a uniform."""
+        scene = job.scene
+        return (
+            self._device.is_cpu
+            and scene.foliage is None
+            and scene.slot_count * len(job.views) <= FEW_DRAWS
+        )
 
     def _dispatches(self, job: Job, block_groups: int) -> list[Dispatch]:
         device, style, size = self._device, job.style, job.views.window.size
@@ -96,6 +107,7 @@ class PassPrograms:
             "ONE_SIDED": bool(features & Feature.ONE_SIDED and style.outputs),
             "ORTHOGRAPHIC": job.views.is_orthographic,
             "MANY_VIEWS": len(job.views) > 1,
+            "UNIFORM_DRAWS": self._has_uniform_draws(job),
             "LENS": job.lens is not None,
             "LENS_LEVELS": job.lens.levels if job.lens else 0,
         }
@@ -103,7 +115,10 @@ class PassPrograms:
     def _buffers(self, job: Job, block_groups: int) -> Buffers:
         scratch, views, lens = self._scratch, job.views, job.lens
         scratch.sized("work", self._queues.work_bytes)
-        scratch.sized("draws", self._queues.draw_bytes)
+        if self._has_uniform_draws(job):
+            draws = scratch.sized("few_draws", FEW_DRAWS * DRAW.itemsize, STORAGE | UNIFORM)
+        else:
+            draws = scratch.sized("draws", self._queues.draw_bytes)
         pyramid_words = int(pyramid.levels(views.window.size)[-1, 3])
         scratch.sized("pyramid", 4 * pyramid_words * job.style.occlusion)
         cull.size_buffers(scratch, block_groups, 1)
@@ -111,6 +126,7 @@ class PassPrograms:
         resolve.size_buffers(scratch, job.style.outputs, views.pixel_count)
         return {
             **scratch.buffers,
+            "draws": draws,
             **self._pools.buffers(bool(job.scene.features & Feature.POOL)),
             **job.scene.buffers,
             **({"lens_rays": lens.rays, "lens_cells": lens.cells} if lens else {}),

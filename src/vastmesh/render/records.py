@@ -26,6 +26,8 @@ REACH_STEPS = 32
 PYRAMID_LEVELS = 8
 MAX_VIEWS = 256
 """In one pass. Their records fit the 64 KiB of a uniform."""
+FEW_DRAWS = 512
+"""Likewise."""
 DISPATCH_ROW = 128
 """Indirect dispatches are this many workgroups wide, since an axis holds only 65,535."""
 

@@ -54,7 +54,7 @@ class GpuScene:
         self.batches: Batches | None = None
         self.store = InstanceStore(device, scatterer)
         self.foliage: FoliageLayers | None = None
-        self.block_count = self.triangle_count = self.features = 0
+        self.block_count = self.slot_count = self.triangle_count = self.features = 0
         self.layer_count = 1
         self._registry = registry
         self._held: dict[int, _Held] = {}
@@ -149,7 +149,7 @@ class GpuScene:
         blocks = block_records(np.array(slots, np.int64))
         self._write(self._records, 0, np.frombuffer(b"".join(records), np.uint32))
         self._write(self._blocks, 0, blocks)
-        self.block_count = len(blocks)
+        self.block_count, self.slot_count = len(blocks), sum(slots)
         self.features = reduce(or_, features)
         self.layer_count, self.triangle_count = max(depths), sum(triangles)
         layers = {i: held.layer for i, held in enumerate(self._held.values()) if held.layer}

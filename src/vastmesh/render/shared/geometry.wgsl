@@ -7,7 +7,12 @@
 
 #struct Draw
 
+#if UNIFORM_DRAWS
+// As with `views`, for a CPU.
+#last var<uniform> draws: array<Draw, FEW_DRAWS>;
+#else
 var<storage, read> draws: array<Draw>;
+#endif
 
 // Up to 128 triangles of one draw, and where their arrays are.
 struct Piece {
