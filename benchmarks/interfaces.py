@@ -60,10 +60,14 @@ def doctor(bench):
 
 def bake(bench):
     """No peer has a command for this; `bake.py` compares it with meshoptimizer."""
+    kernels = {"NUMBA_CACHE_DIR": str(bench.new_folder())}
     for given in bench.inputs("scan", "textured", "tiny", models_only=True):
-        seconds, folder, _ = bench.run(*VASTMESH, "bake", given.model, "-o", "new.vmesh")
+        command = (*VASTMESH, "bake", given.model, "-o", "new.vmesh")
+        first, _, _ = bench.run(*command, runs=1, **kernels)
+        seconds, folder, _ = bench.run(*command, **kernels)
         assert vm.open(folder / "new.vmesh").content_id == vm.open(given.source).content_id
-        row(f"bake, {given.name}, s", seconds, note=f"{given.triangle_count:,} triangles")
+        note = f"{given.triangle_count:,} triangles; {first - seconds:.1f} s more to compile"
+        row(f"bake, {given.name}, s", seconds, note=note)
 
 
 def info(bench):

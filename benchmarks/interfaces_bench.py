@@ -74,9 +74,9 @@ class Bench:
     def new_folder(self):
         return Path(tempfile.mkdtemp(dir=self._folder))
 
-    def run(self, *command, runs=None):
+    def run(self, *command, runs=None, **variables):
         """Return a command's least seconds, and the folder and the output of its last run."""
-        times, environment = [], self.environment
+        times, environment = [], self.environment | variables
         for _ in range(runs or self._runs):
             folder, started = self.new_folder(), time.perf_counter()
             done = subprocess.run(
