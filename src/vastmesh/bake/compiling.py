@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from numba.core import event
 
-_NOTICE = "vastmesh: compiling the bake for this machine, once; this takes up to half a minute"
+_NOTICE = "vastmesh: compiling the bake for this machine, once; this takes about half a minute"
 _RARE_COLLECTIONS = (20_000, 20, 1000)
 
 
