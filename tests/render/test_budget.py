@@ -158,6 +158,11 @@ def test_the_thread_layouts_for_gpus_and_cpus_give_the_same_picture(
         frames = [make_renderer(device=each).render(scene, camera, ALL) for each in (gpu, other)]
         assert np.isfinite(frames[0].depth).any()
         assert_same_picture(*frames)
+    cameras = vm.Camera.orbit(scene.bounds, 3, (48, 40))
+    sets = [list(make_renderer(device=each).render_many(scene, cameras)) for each in (gpu, other)]
+    for frames in zip(*sets, strict=True):
+        assert frames[0].stats.views == 3
+        assert_same_picture(*frames)
 
 
 def test_interactive_frames_sharpen_into_the_finished_one(make_renderer, huge):
