@@ -189,7 +189,5 @@ def test_a_log_shows_progress(run, ball, monkeypatch):
 
 
 def test_the_tests_cluster_leaves_the_dashboards_port_alone(scheduler):
-    from distributed import Client
-
     with Client(scheduler, set_as_default=False) as client:
         assert 8787 not in client.scheduler_info()["services"].values()

@@ -62,7 +62,7 @@ def open_cached(path: PathLike, **bake_options: Any) -> Asset:
         folder().mkdir(parents=True, exist_ok=True)
         with _lock(key):
             with suppress(OSError, ValueError, FileError):  # A damaged entry is baked again.
-                if all(stamp(Path(str(old[0]))) == old for old in _stamps_in(stamps)):
+                if all(stamp(file) == old for file, old in _stamps_in(stamps).items()):
                     _mark_used(stamps)
                     return open_asset(baked)
             stamps.unlink(missing_ok=True)
@@ -77,16 +77,15 @@ def open_cached(path: PathLike, **bake_options: Any) -> Asset:
     return asset
 
 
-def stamps_of(asset: Asset) -> list[Stamp]:
+def stamps_of(asset: Asset) -> dict[Path, Stamp]:
     """Return the stamps that were taken of an entry's source files; none once it is dropped."""
     with suppress(OSError, ValueError):
         return _stamps_in(Path(asset.location).with_suffix(".json"))
-    return []
+    return {}
 
 
-def _stamps_in(path: Path) -> list[Stamp]:
-    stamps: list[Stamp] = json.loads(path.read_bytes())
-    return stamps
+def _stamps_in(path: Path) -> dict[Path, Stamp]:
+    return {Path(str(each[0])): each for each in json.loads(path.read_bytes())}
 
 
 def _mark_used(stamps: Path) -> None:

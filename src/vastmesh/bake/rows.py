@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from vastmesh.bake.places import save_bytes
 from vastmesh.bake.surface import take
 from vastmesh.core.arrays import Array
-from vastmesh.core.files import atomic_write
 from vastmesh.core.sizes import MIB
 
 _WINDOW_BYTES = 16 * MIB
@@ -75,6 +75,5 @@ def spilled(rows: Rows, path: Path) -> FileRows:
     """Return `rows` in a file, which is written at `path` if they are not in one yet."""
     if isinstance(rows, FileRows):
         return rows
-    with atomic_write(path, sync=False) as file:
-        file.write(rows.data)
+    save_bytes(path, [rows])
     return FileRows(path, 0, rows.dtype, rows.shape)

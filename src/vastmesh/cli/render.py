@@ -100,8 +100,9 @@ def render(
     job = Job(scene, names, look, Hardware(budget, mesh_budget, adapter))
 
     if not is_set:
+        side_files = side_files_of(source, scene)
         for file in files.values():
-            check_not_source(file, side_files_of(source, scene))
+            check_not_source(file, side_files)
         camera = Camera.framing(scene.bounds, size_px, scene.up, **given_angles)
         with job.hardware.renderer() as renderer:
             render_still(job, renderer, camera, files, stats=stats)

@@ -43,7 +43,7 @@ def side_files_of(path: PathLike, scene: Scene) -> dict[Path, Stamp]:
     """Return the stamps that the cache took of a model's files, or those of heightmaps."""
     states = list(scene.snapshot().batches.states.values())
     if Path(path).suffix.lower() in MODEL_SUFFIXES and isinstance(states[0].content, Asset):
-        return {Path(str(each[0])): each for each in stamps_of(states[0].content)}
+        return stamps_of(states[0].content)
     plantings = [s.instances.planting for s in states if isinstance(s.instances, Foliage)]
     terrains = [state.content for state in states if isinstance(state.content, Terrain)]
     terrains += [planting.terrain for planting in plantings if isinstance(planting, Scatter)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from vastmesh.asset import Asset
 from vastmesh.core.arrays import Array
-from vastmesh.core.axes import UpAxis
+from vastmesh.core.axes import UpAxis, checked_up
 from vastmesh.core.camera import Camera, Size
 from vastmesh.core.errors import ClosedError, VastmeshError
 from vastmesh.core.files import atomic_write
@@ -77,7 +77,7 @@ class Viewer:
         self._renderer: Renderer | None = Renderer(**renderer_options)  # It fails before a bake.
         try:
             self.settings = Settings(view.lower(), request.max_error, self.renderer.budget)
-            self.settings.overrides.up = up and Scene(up).up
+            self.settings.overrides.up = up and checked_up(up)
             self._stage = Stage(scene_of(source, up, live=watch), self.settings.overrides)
             self.renderer.load(self._stage)
             self._controller = Controller(Pose(np.zeros(3), self._stage.snapshot().up))
