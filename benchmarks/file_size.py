@@ -59,11 +59,17 @@ def peer_bytes(asset):
     return sum(len(zstandard.compress(stream)) for stream in streams)
 
 
+def parsed(path):
+    """Return what comes before a file's tables, and those."""
+    content = path.read_bytes()
+    header = container.parse_header(content, path.name)
+    tables = container.parse_tables(header, content[header.table_offset :], path.name)
+    return content[: header.table_offset], tables
+
+
 def finest_bytes(path):
     """Return the size of the cluster pages that hold source triangles."""
-    content = path.read_bytes()
-    header = container.parse_header(content, "baked")
-    tables = container.parse_tables(header, content[header.table_offset :], "baked")
+    _, tables = parsed(path)
     return int(tables.pages["size_bytes"][tables.pages["face_page"] != NONE].sum())
 
 
@@ -95,9 +101,7 @@ def reading_times(asset):
 
 def repeat_tables(source, target, copies):
     """Write a file whose tables describe `copies` of a one-mesh asset, all on the same frames."""
-    content = source.read_bytes()
-    header = container.parse_header(content, "source")
-    one = container.parse_tables(header, content[header.table_offset :], "source")
+    pages, one = parsed(source)
 
     def repeated(table, **strides):
         copy = np.tile(table, copies)
@@ -115,7 +119,7 @@ def repeat_tables(source, target, copies):
         parents=(one.parents + len(one.pages) * np.arange(copies)[:, None]).ravel(),
     )
     with target.open("wb") as file:
-        file.write(content[: header.table_offset])
+        file.write(pages)
         container.write_tables(file, tables)
 
 

@@ -5,7 +5,18 @@ from functools import partial
 import numpy as np
 import peers
 import scenes
-from harness import baked, gpu_ms, main, median_ms, overlap, show, side_by_side_ms
+from harness import (
+    baked,
+    check_view,
+    checked_overlap,
+    covered,
+    gpu_ms,
+    main,
+    median_ms,
+    overlap,
+    show,
+    side_by_side_ms,
+)
 
 import vastmesh as vm
 
@@ -21,20 +32,19 @@ def time_vastmesh(label, renderer, scene, camera, outputs, **options):
 
     total = median_ms(draw, seconds=1)
     stages, stats = gpu_ms(renderer, scene, cameras[:9], outputs, **options)
-    exact = np.isfinite(renderer.render(scene, cameras[0], "depth", max_error=0).depth)
+    exact = covered(renderer, scene, cameras[0])
     color = renderer.render(scene, cameras[0], outputs, **options).color
-    match = overlap((color != scene.lighting.background).any(axis=-1), exact)
-    assert match > 0.93, match
+    match = checked_overlap(color, scene, exact)
     show(label, total, stages.pop("total", 0.0), f"{stats.triangles:,}", f"{match:.3f}")
     print("      ", ", ".join(f"{name} {ms:.3f}" for name, ms in stages.items()))
     return draw, exact
 
 
-def time_peers(label, mesh, transforms, camera, covered, own):
+def time_peers(label, mesh, transforms, camera, exact, own):
     normals, cameras = peers.vertex_normals(mesh), [camera(step) for step in range(126)]
     for peer in peers.INSTALLED:
         draw = peer(mesh, transforms, camera().size, normals)
-        match = overlap(draw(camera())[..., :3].any(axis=-1), covered)
+        match = overlap(draw(camera())[..., :3].any(axis=-1), exact)
         assert match > 0.97, (peer.__name__, match)
         own_ms, total = side_by_side_ms(own, lambda step, draw=draw: draw(cameras[step % 126]))
         ratio = f"{total / own_ms:.3g}× {own_ms:.3g}"
@@ -60,18 +70,32 @@ def wall(is_small, with_peers=True):
             ("color", "depth"),
             max_error=0,
         )
-        own, covered = time_vastmesh(f"{label}, colour", renderer, scene, camera, "color")
+        own, exact = time_vastmesh(f"{label}, colour", renderer, scene, camera, "color")
         if with_peers:
-            time_peers(label, vm.bumpy_sphere(), transforms, camera, covered, own)
+            time_peers(label, vm.bumpy_sphere(), transforms, camera, exact, own)
 
 
 def wall_alone(is_small):
     wall(is_small, with_peers=False)
 
 
+def checked_spheres(renderer, scene, transforms, camera):
+    """Check that what is drawn lies within a pixel of its sphere, which may be smaller than one.
+
+    Returns the pixels covered, as a share of those at a quarter of the error.
+    """
+    frame = renderer.render(scene, camera, ("depth", "position", "instance"))
+    hit = frame.instance >= 0
+    radii = np.linalg.norm(frame.position[hit] - transforms[frame.instance[hit], :3, 3], axis=1)
+    off_px = (np.abs(radii - 1) - 0.05) * camera.K[1, 1] / frame.depth[hit]
+    cover = hit.sum() / covered(renderer, scene, camera, 0.25).sum()
+    assert np.quantile(off_px, 0.999) <= 1 and cover > 0.5, (off_px.max(), cover)
+    return cover
+
+
 def scaling(is_small):
     """From 10⁷ to 10¹² triangles in view."""
-    show("", "ms", "GPU ms", "triangles", "instances")
+    show("", "ms", "GPU ms", "triangles", "instances", "cover")
     with vm.Renderer() as renderer:
         for layout in (scenes.wall, scenes.field):
             for count in 10 ** np.arange(1, 4 if is_small else 7):
@@ -86,12 +110,16 @@ def scaling(is_small):
                     lambda i, s=scene, c=cameras: renderer.render(s, c[i % 40]), seconds=0.2
                 )
                 stages, stats = gpu_ms(renderer, scene, cameras[:9])
+                if count <= 1000:
+                    check_view(renderer, scene, cameras[0])
+                cover = checked_spheres(renderer, scene, transforms, cameras[0])
                 show(
                     f"{layout.__name__} of {count:,}",
                     total,
                     stages.pop("total", 0.0),
                     f"{stats.triangles:,}",
                     stats.instances,
+                    f"{cover:.0%}",
                 )
                 print("      ", ", ".join(f"{name} {ms:.3f}" for name, ms in stages.items()))
 
@@ -113,7 +141,7 @@ def small(is_small):
     ]
     with vm.Renderer() as renderer:
         for label, mesh, camera in cases:
-            own, covered = time_vastmesh(label, renderer, scenes.scene_of(mesh), camera, "color")
+            own, exact = time_vastmesh(label, renderer, scenes.scene_of(mesh), camera, "color")
             if mesh.triangle_count > 1000:
                 time_vastmesh(
                     f"{label}, baked",
@@ -122,7 +150,7 @@ def small(is_small):
                     camera,
                     "color",
                 )
-            time_peers(label, mesh, np.eye(4)[None], camera, covered, own)
+            time_peers(label, mesh, np.eye(4)[None], camera, exact, own)
 
 
 def textured(is_small):
@@ -149,6 +177,8 @@ def textured(is_small):
             # They take turns, since a GPU's clock drifts.
             turns = [[gpu_ms(renderer, wall, cameras) for wall in walls] for _ in range(7)]
             times = np.median([[stages["total"] for stages, _ in turn] for turn in turns], axis=0)
+            for wall in walls:
+                check_view(renderer, wall, cameras[0])
             for name, ms, (_, stats) in zip(assets, times.tolist(), turns[-1], strict=True):
                 show(f"Wall of {count}, {name}", ms, ms / times[0], f"{stats.triangles:,}")
 

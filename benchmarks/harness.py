@@ -65,6 +65,24 @@ def overlap(a, b):
     return (a & b).sum() / max((a | b).sum(), 1)
 
 
+def covered(renderer, scene, camera, max_error=0):
+    """Return the pixels that the source triangles cover, or a cut that near to them."""
+    return np.isfinite(renderer.render(scene, camera, "depth", max_error=max_error).depth)
+
+
+def checked_overlap(color, scene, expected):
+    """Check that a picture covers the expected pixels, and return how well."""
+    match = overlap((color != scene.lighting.background).any(axis=-1), expected)
+    assert match > 0.93, match
+    return match
+
+
+def check_view(renderer, scene, camera):
+    """Check the default picture of a view against full detail."""
+    color = renderer.render(scene, camera).color
+    checked_overlap(color, scene, covered(renderer, scene, camera))
+
+
 def show(label, *cells):
     texts = [f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells]
     print(f"{label:<44}", *(f"{text:>11}" for text in texts), flush=True)

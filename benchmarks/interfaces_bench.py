@@ -11,7 +11,7 @@ from pathlib import Path
 
 import interfaces_inputs
 import numpy as np
-from harness import FOLDER, overlap, show
+from harness import FOLDER, checked_overlap, covered, overlap, show
 from PIL import Image
 
 import vastmesh as vm
@@ -88,14 +88,13 @@ class Bench:
 
     def covered(self, given, camera):
         """Return the pixels that the source triangles cover."""
-        mask = np.isfinite(self.renderer.render(given.scene, camera, "depth", max_error=0).depth)
+        mask = covered(self.renderer, given.scene, camera)
         assert 0.02 < mask.mean() < 0.99, (given.name, mask.mean())
         return mask
 
     def check_own(self, color, given, camera):
         """A picture from the library covers what the source triangles do."""
-        drawn = (color != given.scene.lighting.background).any(axis=-1)
-        assert (match := overlap(drawn, self.covered(given, camera))) > 0.93, (given.name, match)
+        checked_overlap(color, given.scene, self.covered(given, camera))
 
     def check_peer(self, color, given, camera):
         """A peer covers the same, which checks vastmesh too. Its darkest grey is 76."""

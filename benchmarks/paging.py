@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import scenes
-from harness import baked, main, show
+from harness import baked, checked_overlap, covered, main, show
 
 import vastmesh as vm
 
@@ -23,12 +23,12 @@ def cold(is_small):
             start = time.perf_counter()
             scene = scenes.scene_of(vm.open(location))
             opened, before = time.perf_counter(), renderer.stats.pages.loaded
-            stats = renderer.render(
-                scene, scenes.around(scene.bounds, 1, scenes.FULL_HD, seed)[0]
-            ).stats
+            (camera,) = scenes.around(scene.bounds, 1, scenes.FULL_HD, seed)
+            frame = renderer.render(scene, camera)
             end = time.perf_counter()
             times = 1e3 * np.array([opened - start, end - opened, end - start])
-            rows.append([*times, stats.pages.loaded - before, stats.passes])
+            rows.append([*times, frame.stats.pages.loaded - before, frame.stats.passes])
+            checked_overlap(frame.color, scene, covered(renderer, scene, camera, 0.25))
             renderer.release(scene)
     show("Cold view, median of 7", *np.median(rows[1:], axis=0).tolist())
 
