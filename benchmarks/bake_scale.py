@@ -22,6 +22,7 @@ from pathlib import Path
 from meshes import write_landscape_ply, write_pebbles_glb
 
 from vastmesh.bake import bake
+from vastmesh.core.cores import core_count
 
 
 def family_memory():
@@ -67,7 +68,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=float, nargs="*", default=[2, 20], help="of triangles")
     parser.add_argument("--meshes", type=int, nargs="*", default=[], help="of 200 triangles each")
-    parser.add_argument("--workers", type=int, nargs="+", default=[os.cpu_count()])
+    parser.add_argument("--workers", type=int, nargs="+", default=[core_count()])
     parser.add_argument("--memory", default="2GiB")
     parser.add_argument("--shuffle", action="store_true", help="faces in no spatial order")
     parser.add_argument("--folder", type=Path, help="for the files; a disk, not a tmpfs")

@@ -20,6 +20,7 @@ from harness import baked, main, show, side_by_side_ms
 from PIL import Image
 
 import vastmesh as vm
+from vastmesh.core.cores import core_count
 from vastmesh.formats.pictures import png
 from vastmesh.formats.surface import Surface
 from vastmesh.formats.writing import write_surface
@@ -120,7 +121,7 @@ def pictures(_):
     show("ms", "one thread", "all cores", "Pillow")
     times = side_by_side_ms(
         lambda _: png(color),
-        lambda _: png(color, os.cpu_count()),
+        lambda _: png(color, core_count()),
         lambda _: image.save(io.BytesIO(), "PNG", **fastest),
     )
     show("PNG", *times)

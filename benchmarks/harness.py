@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import vastmesh as vm
+from vastmesh.core.cores import core_count
 
 _PACKAGE = Path(vm.__file__).parent
 _BAKING_CODE = sorted(
@@ -111,5 +112,5 @@ def main(description, *benchmarks, also=()):
     adapter = vm.list_adapters()[0]
     print("Scans:", ", ".join(path.name for path in MODELS) or "generated")
     for name in parser.parse_args().names or list(by_name)[: len(benchmarks)]:
-        print(f"\n== {name}: {adapter.name}, {os.cpu_count()} cores", flush=True)
+        print(f"\n== {name}: {adapter.name}, {core_count()} cores", flush=True)
         by_name[name](adapter.is_cpu)

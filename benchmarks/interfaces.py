@@ -9,7 +9,6 @@ textures; they read the model's file, where vastmesh reads its bake.
 
 import argparse
 import json
-import os
 import sys
 import tempfile
 import time
@@ -23,6 +22,7 @@ from interfaces_inputs import FULL_HD, NAMES, UHD, write_cameras
 from interfaces_viewer import browser, viewer
 
 import vastmesh as vm
+from vastmesh.core.cores import core_count
 
 
 def python(bench):
@@ -174,7 +174,7 @@ def main():
     chosen = parser.parse_args()
     is_small = adapter.is_cpu if chosen.large is None else not chosen.large
     names = NAMES if "all" in chosen.inputs else chosen.inputs
-    print(f"{'Small' if is_small else 'Large'} inputs: {adapter.name}, {os.cpu_count()} cores")
+    print(f"{'Small' if is_small else 'Large'} inputs: {adapter.name}, {core_count()} cores")
     show("", "vastmesh", "peer", "ratio")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(is_small, names, chosen.runs, folder)

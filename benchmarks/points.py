@@ -21,6 +21,7 @@ import numpy as np
 from harness import FOLDER, gpu_ms, median_ms, overlap, show
 
 import vastmesh as vm
+from vastmesh.core.cores import core_count
 
 FIELDS = ("X", "Y", "Z", "red", "green", "blue", "intensity", "classification")
 
@@ -240,7 +241,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=Path, help="a LAS or LAZ file with colour to grow from")
     parser.add_argument("--points", type=float, help="how many to bake; by default 1e8 with a GPU")
     arguments, adapter = parser.parse_args(), vm.list_adapters()[0]
-    print(f"== {adapter.name}, {os.cpu_count()} cores", flush=True)
+    print(f"== {adapter.name}, {core_count()} cores", flush=True)
     FOLDER.mkdir(parents=True, exist_ok=True)
     count = arguments.points or (3e6 if adapter.is_cpu else 1e8)
     size, seed = (480, 270) if adapter.is_cpu else (1920, 1080), seed_cloud(arguments.seed)

@@ -1,13 +1,13 @@
 """The scenes of the rendering benchmarks."""
 
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from harness import MODELS, baked
 
 import vastmesh as vm
+from vastmesh.core.cores import core_count
 from vastmesh.core.meshes.shapes import grid_faces
 
 FULL_HD = (1920, 1080)
@@ -129,7 +129,7 @@ def dense_scan(triangle_count):
         )
         vertices[start : start + 100] = mixed[..., :3] + mixed[..., 3:] * heights[..., None]
 
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
+    with ThreadPoolExecutor(core_count()) as threads:
         list(threads.map(fill, range(0, len(faces), 100)))
     firsts = (np.arange(len(faces)) * len(i)).astype(np.uint32)
     return vm.Mesh(vertices.reshape(-1, 3), (pattern + firsts[:, None, None]).reshape(-1, 3))

@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 import vastmesh as vm
+from vastmesh.core.cores import core_count
 
 
 def write_heightmap(path, side):
@@ -58,7 +59,7 @@ def main():
     options = parser.parse_args()
     if options.draw:
         return first_image(options.draw, options.image)
-    print(f"{options.side}² heights on {os.cpu_count()} cores, in seconds")
+    print(f"{options.side}² heights on {core_count()} cores, in seconds")
     print(f"{'':16}{'measured':>12}{'first image':>13}{'CPU':>8}{'99.9% within, px':>17}")
     with tempfile.TemporaryDirectory() as folder:
         write_heightmap(path := Path(folder, "heights.npy"), options.side)

@@ -6,12 +6,6 @@ import sys
 from collections.abc import Sequence
 
 
-def core_count() -> int:
-    """Return how many cores this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
-
-
 def can_run_modules() -> bool:
     """In a frozen program, `sys.executable` is that program and not Python."""
     return bool(sys.executable) and not getattr(sys, "frozen", False)

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from vastmesh.asset import Asset
 from vastmesh.cli.console import say, show_table
 from vastmesh.cli.images import save_image
 from vastmesh.core.cameras.camera import Camera
+from vastmesh.core.cores import core_count
 from vastmesh.core.sizes import format_size
 from vastmesh.render import FrameStats, Renderer, RendererStats
 from vastmesh.render.request import checked_request
@@ -71,7 +71,7 @@ def render_still(
     """Render one view, and save each output to its file."""
     frame = renderer.render(job.scene, camera, outputs=job.outputs, **job.frame_options._asdict())
     for output, file in files.items():
-        save_image(file, frame.images[output], os.cpu_count() or 1)
+        save_image(file, frame.images[output], core_count())
         say(f"{file}: {output}, {camera.size[0]} x {camera.size[1]}")
     if stats:
         show_stats(frame.stats, renderer.stats)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 
+from vastmesh.core.cores import core_count
 from vastmesh.core.errors import VastmeshError
 
 _MAX_DEFAULT_WORKERS = 8
@@ -16,7 +17,7 @@ _MAX_DEFAULT_WORKERS = 8
 @contextmanager
 def process_pool(workers: int | None) -> Iterator[Executor | None]:
     """Yield a pool whose processes start with its first jobs, or None for a single worker."""
-    workers = workers or min(os.cpu_count() or 1, _MAX_DEFAULT_WORKERS)
+    workers = workers or min(core_count(), _MAX_DEFAULT_WORKERS)
     if workers == 1:
         yield None
         return

@@ -7,13 +7,14 @@ from functools import cache
 from typing import Any, Generic, TypeVar
 
 from vastmesh.core.arrays import Array
+from vastmesh.core.cores import core_count
 
 _INTERPRETED_ROWS = 5000
 """About as many rows as the interpreter gets through while numba is imported."""
 _LEAST_THREAD_ROWS = 8192
 _LEAST_SHARED_ROWS = 32768
 """Fewer are done before other threads have woken."""
-_MOST_THREADS = min(os.cpu_count() or 1, 8)
+_MOST_THREADS = min(core_count(), 8)
 
 Result = TypeVar("Result")
 

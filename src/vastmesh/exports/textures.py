@@ -1,7 +1,6 @@
 """An asset's textures as image files, at the size that a cut needs."""
 
 import math
-import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,6 +12,7 @@ import numpy as np
 from vastmesh.asset.cuts.selection import count_triangles
 from vastmesh.asset.textures.restoring import read_level, restore_material
 from vastmesh.core.arrays import Array
+from vastmesh.core.cores import core_count
 from vastmesh.core.meshes.material import Material, Texture
 from vastmesh.core.pages.layout import NONE
 from vastmesh.core.pages.paged import PagedGeometry
@@ -108,7 +108,7 @@ def scaled_materials(
 
     sizes = [levels[_level_to_read(levels, options.max_side)]["size"] for levels in jobs.values()]
     largest_bytes = max((8 * int(size.prod()) for size in sizes), default=1)
-    threads = max(min(os.cpu_count() or 1, _DECODED_BYTES // largest_bytes), 1)
+    threads = max(min(core_count(), _DECODED_BYTES // largest_bytes), 1)
     images: dict[tuple[int, Encoding], bytes] = {}
     with ThreadPoolExecutor(threads, "vastmesh-export") as pool:
         encoded = pool.map(

@@ -17,7 +17,6 @@ Storage and uniform variables carry no binding numbers: they are bound by name.
 """
 
 import operator
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -27,6 +26,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vastmesh.core.cores import core_count
 from vastmesh.core.errors import DeviceError
 from vastmesh.gpu import native, structs
 from vastmesh.gpu.device import Device
@@ -81,7 +81,7 @@ class ShaderLibrary:
                 if text not in known:
                     new[text] = partial(_compile, device, *text, assembly.variables)
         if new:
-            with ThreadPoolExecutor(os.cpu_count()) as threads:
+            with ThreadPoolExecutor(core_count()) as threads:
                 known.update(zip(new, threads.map(operator.call, new.values()), strict=True))
         known.update({request: known[text] for request, text in texts.items()})
         return [known[request] for request in requests]

@@ -1,10 +1,11 @@
 """Work on every core that an interrupt, or the end of the program, stops within one task."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from vastmesh.core.cores import core_count
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
@@ -22,7 +23,7 @@ def parallel_map(
     A small job gets few threads. Each holds the GIL for 3 ms to set up GDAL and PROJ, which an
     interactive frame may have to wait for.
     """
-    thread_count = min(os.cpu_count() or 1, max_threads, max(len(tasks) // tasks_per_thread, 2))
+    thread_count = min(core_count(), max_threads, max(len(tasks) // tasks_per_thread, 2))
     pool = ThreadPoolExecutor(thread_count, "vastmesh-world")
     running: deque[Future[_Result]] = deque()
     try:

@@ -3,8 +3,9 @@
 import os
 from concurrent.futures import Executor, ThreadPoolExecutor
 
-from vastmesh.bake.subprocesses import can_run_modules, core_count
+from vastmesh.bake.subprocesses import can_run_modules
 from vastmesh.core.arrays import file_behind
+from vastmesh.core.cores import core_count
 from vastmesh.core.meshes.model import Model
 from vastmesh.core.points.source import SourceCloud
 from vastmesh.core.sizes import MIB

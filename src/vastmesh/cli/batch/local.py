@@ -1,6 +1,5 @@
 """Rendering views on this machine's GPU while threads encode the ones before."""
 
-import os
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from vastmesh.cli.batch.folder import View
 from vastmesh.cli.images import save_image
 from vastmesh.cli.job import RenderJob
+from vastmesh.core.cores import core_count
 from vastmesh.core.sizes import MIB
 from vastmesh.render import Frame, FrameStats, Renderer
 
@@ -27,7 +27,7 @@ def render_views(
     backlog: deque[tuple[Future[FrameStats], int]] = deque()
     backlog_bytes = 0
     # The spare threads are for those that wait on the disk.
-    encoders = ThreadPoolExecutor((os.cpu_count() or 1) + 2, "vastmesh-encode")
+    encoders = ThreadPoolExecutor(core_count() + 2, "vastmesh-encode")
     try:
         for view, frame in zip(views, frames, strict=True):
             size_bytes = sum(pixels.nbytes for pixels in frame.images.values())

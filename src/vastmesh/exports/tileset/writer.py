@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import os
 import pickle
 import re
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from vastmesh.core.cores import core_count
 from vastmesh.core.errors import FileError
 from vastmesh.core.files import (
     PathLike,
@@ -107,7 +107,7 @@ def _build_tiles(
             stack.callback(recipe_path.unlink)
             build: Callable[[Job, int], _Built] = partial(_build_elsewhere, recipe_path)
         else:
-            threads = min(os.cpu_count() or 1, _MAX_THREADS)
+            threads = min(core_count(), _MAX_THREADS)
             executor = stack.enter_context(ThreadPoolExecutor(threads, "vastmesh-tiles"))
             build = Builder(recipe).build
         # After a failure no job may still be writing when the folder is removed.

@@ -1,6 +1,5 @@
 """The loop that drives all frames: it waits for the oldest pass, and resumes that pass's frame."""
 
-import os
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
 
 from vastmesh.core.cameras.camera import Camera
+from vastmesh.core.cores import core_count
 from vastmesh.core.errors import VastmeshError
 from vastmesh.cuda import CudaTarget
 from vastmesh.gpu import DeviceLostError
@@ -81,7 +81,7 @@ class FrameLoop:
         self.rasteriser = Rasteriser(self.runner, queue_limit)
         self.tracer = Tracer(self.runner, self.rasteriser.lenses)
         self.scenes = SceneCache(residency, Scatterer(self.runner.scratch), weakref.proxy(self))
-        self.threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "vastmesh-copy")
+        self.threads = ThreadPoolExecutor(min(core_count(), 8), "vastmesh-copy")
         self.compiling: Future[object] | None = None
         """Shaders for a model that an interactive frame has left out meanwhile."""
         self._running: deque[Started[Any]] = deque()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vastmesh.asset import is_url
 from vastmesh.core.cameras.camera import Size
+from vastmesh.core.cores import core_count
 from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.files import atomic_write, prepare_output
 from vastmesh.core.sizes import parse_image_size
@@ -42,7 +43,7 @@ def picture(workspace: Workspace, screen_size: Size) -> bytes:
     samples, wait = _samples(workspace, subject), subject.shading != "residency"
     frame = subject.render(workspace.renderer, workspace.stage, subject.size, samples, wait=wait)
     pixels, _ = workspace.look().compose(frame, subject, workspace.outline)
-    return png(pixels, os.cpu_count() or 1)
+    return png(pixels, core_count())
 
 
 def numbered_name(number: int) -> str:
