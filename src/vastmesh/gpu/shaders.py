@@ -30,6 +30,7 @@ from vastmesh.core.cores import core_count
 from vastmesh.core.errors import DeviceError
 from vastmesh.gpu import native, structs
 from vastmesh.gpu.device import Device
+from vastmesh.gpu.loop_rotation import rotated
 from vastmesh.gpu.split_buffer import SplitBuffer
 
 Constant = bool | int | float | tuple[str, ...] | Callable[[Mapping[str, Any]], tuple[str, ...]]
@@ -108,6 +109,8 @@ class _Assembly:
         lines = list(self._expand(file, [f"#include {file}"]))
         if sum(space == "uniform" for _, _, space in self.variables) > _MOST_UNIFORMS:
             raise ValueError(f"{file} has more than {_MOST_UNIFORMS} uniforms")
+        if self.constants.get("ROTATES_LOOPS"):
+            lines = rotated(lines)
         text = "\n".join([*lines, *map(self._numbered, self.last_lines)])
         # Only the constants that the text names, so that other kernels' options don't recompile it.
         named = sorted(set(re.findall(r"\b[A-Z][A-Z_0-9]+\b", text)) & self.constants.keys())

@@ -33,6 +33,8 @@ class Profile(NamedTuple):
     """That rays take between two rounds of triangle tests, for which the others wait."""
     limits_loops: bool = False
     """Mesa 22 ends all of an invocation's loops after 65,535 iterations."""
+    rotates_loops: bool = False
+    """See `gpu/loop_rotation.py`."""
     wide_loads: bool = True
     """The page pool is bound a second time, for rays to load four words at once."""
     occlusion_triangles: int = 1 << 21
@@ -62,6 +64,7 @@ _CPU = _INTEGRATED._replace(
     prefers_uniforms=True,
     node_steps=32,
     limits_loops=True,
+    rotates_loops=True,
     wide_loads=False,
     pass_seconds=math.inf,
     decodes_pages=False,

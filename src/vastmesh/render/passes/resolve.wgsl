@@ -188,8 +188,8 @@ fn shade_run(view: u32, first: vec2u, unshaded: u32) {
                 return;
             }
             next = first_pending(view, first, left);
-            continuing {
-                break if any_lane(next.id != seen.id);
+            if any_lane(next.id != seen.id) {
+                break;
             }
         }
     }

@@ -114,33 +114,24 @@ fn draw_pixel(triangle: Triangle, pixel: vec2i) {
     write_pixel(pixel_index(triangle.view, vec2u(pixel)), key, triangle.id);
 }
 
+fn next_in(rect: Rect, pixel: vec2i) -> vec2i {
+    return select(vec2i(pixel.x + 1, pixel.y), vec2i(rect.low.x, pixel.y + 1), pixel.x == rect.high.x);
+}
+
 // For 1 to SMALL_PIXELS pixels. Testing comes first and drawing after, so that threads in step
 // mostly do the same of the two.
 fn draw_rect(triangle: Triangle, rect: Rect) {
     var covered = 0u;
     var bit = 1u;
-    var pixel = rect.low;
-    loop {
+    for (var pixel = rect.low; pixel.y <= rect.high.y; pixel = next_in(rect, pixel)) {
         covered |= select(0u, bit, covers(triangle, pixel));
-        continuing {
-            bit <<= 1u;
-            let next_row = vec2i(rect.low.x, pixel.y + 1);
-            pixel = select(vec2i(pixel.x + 1, pixel.y), next_row, pixel.x == rect.high.x);
-            break if pixel.y > rect.high.y;
-        }
-    }
-    if covered == 0u {
-        return;
+        bit <<= 1u;
     }
     let width = rect.high.x - rect.low.x + 1;
-    loop {
+    for (; covered != 0u; covered &= covered - 1u) {
         let index = i32(firstTrailingBit(covered));
         let row = i32((f32(index) + 0.5) / f32(width));
         draw_pixel(triangle, rect.low + vec2i(index - row * width, row));
-        continuing {
-            covered &= covered - 1u;
-            break if covered == 0u;
-        }
     }
 }
 
