@@ -11,13 +11,16 @@ _HEAD = re.compile(r"( *)(?:for \((.*); (.*); (.*)\)|while (.*)) \{(?: *//.*)?")
 
 
 def rotated(lines: list[str]) -> list[str]:
-    """Rotate each `for` and `while` that has no `continue`, and whose head is a line of its own."""
+    """Rotate each `for` and `while` whose head is a line of its own, unless it has a `continue`."""
     lines = list(lines)
-    for first, line in enumerate(lines):
-        if head := _HEAD.fullmatch(line):
+    continues = {number for number, line in enumerate(lines) if "continue;" in line}
+    for first in reversed(range(len(lines))):  # Inner loops take their `continue`s first.
+        if head := _HEAD.fullmatch(lines[first]):
             indent, start, test, step, only_test = head.groups("")
             last, test = lines.index(indent + "}", first), test or only_test
-            if not any("continue;" in inner for inner in lines[first:last]):
+            if own := continues.intersection(range(first, last)):
+                continues -= own
+            else:
                 lines[first] = f"{{ {start}; if {test} {{ loop {{ {{"
                 lines[last] = f"}} {step}; if !({test}) {{ break; }} }} }} }}"
     return lines
