@@ -12,7 +12,7 @@ from numba.core import event
 from vastmesh.bake import warm_up
 from vastmesh.bake.subprocesses import can_run_modules, run_module
 
-_NOTICE = "vastmesh: compiling the bake for this machine, once; this takes 10 to 30 seconds"
+_NOTICE = "vastmesh: compiling the bake for this machine, once; this takes 10 to 20 seconds"
 _RARE_COLLECTIONS = (20_000, 20, 1000)
 
 

@@ -8,7 +8,8 @@
 
 Mostly Python allocates and kernels fill. Without numba's reference counting, passing arrays between
 functions is free and compilation is several times shorter. A helper is compiled anew for each
-constant that it is passed, hence the `i64(0)` here and there.
+constant that it is passed, hence the `i64(0)` here and there. Only allocating code may hold
+closures or comprehensions.
 
 A cached kernel is renewed only when its own file changes, or vastmesh's version. After editing a
 helper in another file, delete the `__pycache__` folder.
@@ -24,6 +25,7 @@ from numba.extending import intrinsic
 
 from vastmesh import __version__
 from vastmesh.core.arrays import Array
+from vastmesh.core.jit_pipeline import HELPER_COMPILER, KERNEL_COMPILER
 
 F = TypeVar("F", bound=Callable[..., Any])
 Vector = tuple[float, float, float]
@@ -37,8 +39,9 @@ u16, u32, i64 = cast(tuple[Integer, Integer, Integer], (np.uint16, np.uint32, np
 
 _njit: Any = numba.njit
 _ALLOCATING = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False}
-_IEEE = {**_ALLOCATING, "_nrt": False, "forceinline": True}
-_FAST = {**_ALLOCATING, "_nrt": False, "fastmath": {"nnan", "nsz", "contract"}}
+_IEEE = {**_ALLOCATING, "_nrt": False, "pipeline_class": KERNEL_COMPILER}
+_FAST = {**_IEEE, "fastmath": {"nnan", "nsz", "contract"}}
+_HELPER = {"no_cpython_wrapper": True, "pipeline_class": HELPER_COMPILER}
 
 
 def _cached(function: F, options: dict[str, Any]) -> F:
@@ -54,22 +57,22 @@ def kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """Compile a function that only compiled code calls."""
-    return cast(F, _njit(no_cpython_wrapper=True, **_FAST)(function))
+    return cast(F, _njit(**_FAST | _HELPER)(function))
 
 
 def inlined(function: F) -> F:
     """Like `helper`, for the inside of hot loops."""
-    return cast(F, _njit(no_cpython_wrapper=True, forceinline=True, **_FAST)(function))
+    return cast(F, _njit(forceinline=True, **_FAST | _HELPER)(function))
 
 
 def ieee_kernel(function: F) -> F:
-    """Like `kernel`, without fast arithmetic. Compiled code may call it too, and inlines it."""
+    """Like `kernel`, without fast arithmetic."""
     return _cached(function, _IEEE)
 
 
 def ieee_helper(function: F) -> F:
     """Like `inlined`, without fast arithmetic."""
-    return cast(F, _njit(no_cpython_wrapper=True, **_IEEE)(function))
+    return cast(F, _njit(forceinline=True, **_IEEE | _HELPER)(function))
 
 
 def allocating_kernel(function: F) -> F:

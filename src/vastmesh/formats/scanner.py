@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import ieee_kernel
+from vastmesh.core.jit import ieee_helper, ieee_kernel
 
 # What follows a keyword.
 NUMBERS = 0
@@ -39,12 +39,12 @@ class Grammar(NamedTuple):
         return cls(np.array(keys, np.uint64), np.array(list(modes.values()), np.int64))
 
 
-@ieee_kernel
+@ieee_helper
 def _byte(text: Array, at: int) -> int:
     return int(text[np.uint64(at)])  # unsigned, so that no code looks for a negative index
 
 
-@ieee_kernel
+@ieee_helper
 def _product_error(a: float, b: float) -> float:
     """Return what rounding takes from `a * b` (Dekker 1971)."""
     split = 2.0**27 + 1
@@ -54,7 +54,7 @@ def _product_error(a: float, b: float) -> float:
     return a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low
 
 
-@ieee_kernel
+@ieee_helper
 def _scaled(mantissa: int, exponent: int) -> float:
     """Return mantissa × 10^exponent. Between 1e-6 and 1e16, a printed float64 comes back exact."""
     high = float(mantissa)
@@ -68,7 +68,7 @@ def _scaled(mantissa: int, exponent: int) -> float:
     return quotient + (remainder + float(mantissa - int(high))) / power
 
 
-@ieee_kernel
+@ieee_helper
 def _not_finite(text: Array, at: int) -> int:
     """Return where a word such as `nan(ind)`, `inf` or `#QNAN` ends, or -1 if it is none."""
     end = at
@@ -83,7 +83,7 @@ def _not_finite(text: Array, at: int) -> int:
     return end if is_nan or is_infinite else -1
 
 
-@ieee_kernel
+@ieee_helper
 def _number(text: Array, at: int) -> tuple[float, int]:
     """Return the number at `at` and where it ends, which is -1 if there is none."""
     sign = -1.0 if _byte(text, at) == _MINUS else 1.0
@@ -121,7 +121,7 @@ def _number(text: Array, at: int) -> tuple[float, int]:
     return sign * (_scaled(mantissa, exponent) if exponent else float(mantissa)), at
 
 
-@ieee_kernel
+@ieee_helper
 def _keyword(text: Array, at: int, keys: Array) -> tuple[int, int]:
     """Return the kind of the word at `at`, and where it ends."""
     key, end = np.uint64(0), at
@@ -134,7 +134,7 @@ def _keyword(text: Array, at: int, keys: Array) -> tuple[int, int]:
     return UNKNOWN, end
 
 
-@ieee_kernel
+@ieee_helper
 def _next_word(text: Array, at: int) -> tuple[int, int]:
     """Skip blanks and continued line ends. Return the new place and the line ends passed.
 
@@ -157,7 +157,7 @@ def _next_word(text: Array, at: int) -> tuple[int, int]:
         passed += 1
 
 
-@ieee_kernel
+@ieee_helper
 def _next_line(text: Array, at: int) -> int:
     """Return where the next line starts. Lines end in LF, CR LF or CR."""
     while _byte(text, at) != _LF and _byte(text, at) != _CR:

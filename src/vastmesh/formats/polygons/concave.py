@@ -4,7 +4,7 @@ import numpy as np
 from mapbox_earcut import triangulate_float64
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import ieee_kernel
+from vastmesh.core.jit import ieee_helper, ieee_kernel
 from vastmesh.formats.polygons.sweep import swept
 
 _MOST_CLIPPED_CORNERS = 512
@@ -50,7 +50,7 @@ def _triangles(points: Array, normal: Array) -> Array:
     return corners
 
 
-@ieee_kernel
+@ieee_helper
 def _area_vector(positions: Array, faces: Array, row: int) -> tuple[float, float, float]:
     a, b, c = faces[row, 0], faces[row, 1], faces[row, 2]
     x, y, z = np.float64(positions[a, 0]), np.float64(positions[a, 1]), np.float64(positions[a, 2])

@@ -8,7 +8,7 @@ from its lower edge to its upper one that no triangle has cut off yet.
 import numpy as np
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import ieee_kernel
+from vastmesh.core.jit import ieee_helper, ieee_kernel
 
 # The columns of a chain's node, and of a region. `_NEWEST` is the chain's node of greatest x.
 _CORNER, _DOWN, _UP = range(3)
@@ -51,13 +51,13 @@ def _shrunk(points: Array) -> Array:
     return np.asarray(points + 1e-11 * np.abs(points).max() * along[:, ::-1] * [-1, 1])
 
 
-@ieee_kernel
+@ieee_helper
 def _turns_left(points: Array, a: int, b: int, c: int) -> bool:
     x, y = points[a, 0], points[a, 1]
     return bool((points[b, 0] - x) * (points[c, 1] - y) > (points[b, 1] - y) * (points[c, 0] - x))
 
 
-@ieee_kernel
+@ieee_helper
 def _lift(regions: Array, child: int) -> None:
     """Rotate a region above its parent in the tree."""
     parent = regions[child, _PARENT]
@@ -70,7 +70,7 @@ def _lift(regions: Array, child: int) -> None:
     regions[parent, _PARENT] = child
 
 
-@ieee_kernel
+@ieee_helper
 def _insert(points: Array, nodes: Array, regions: Array, new: int, corner: int) -> int:
     """Put a region that starts at `corner` in the tree, and return the one below it."""
     parent, side, below = _ROOT, _ABOVE, _NONE
@@ -86,7 +86,7 @@ def _insert(points: Array, nodes: Array, regions: Array, new: int, corner: int) 
     return below
 
 
-@ieee_kernel
+@ieee_helper
 def _remove(regions: Array, region: int) -> None:
     while max(regions[region, _BELOW], regions[region, _ABOVE]) != _NONE:
         below, above = regions[region, _BELOW], regions[region, _ABOVE]
@@ -96,7 +96,7 @@ def _remove(regions: Array, region: int) -> None:
     regions[parent, int(regions[parent, _ABOVE] == region)] = _NONE
 
 
-@ieee_kernel
+@ieee_helper
 def _attach(
     points: Array, nodes: Array, new: int, end: int, way: int, triangles: Array, count: int
 ) -> int:
