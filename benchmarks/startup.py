@@ -23,13 +23,12 @@ SIZE = (1920, 1080)
 STAGES = """
 import json, sys, time
 marks = {"start Python": time.time()}
-from vastmesh.cli.startup import loading_drivers
-with loading_drivers():
+from vastmesh.cli.startup import making_device
+with making_device(None):
     import vastmesh.viewer
-marks["import, load the drivers"] = time.time()
+marks["import, make the device"] = time.time()
 from vastmesh.gpu import Device
 device = Device()
-marks["make the device"] = time.time()
 asset = vastmesh.open(sys.argv[1])
 marks["open the asset"] = time.time()
 viewer = vastmesh.viewer.Viewer(asset, device=device)

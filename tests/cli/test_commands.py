@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from PIL import Image
 
 from vastmesh.asset import open_asset
 from vastmesh.core.cameras.camera import Camera
-from vastmesh.gpu import list_adapters
+from vastmesh.gpu import adapters, list_adapters
 from vastmesh.scene import Scene
 
 
@@ -210,3 +211,18 @@ def test_a_scheduler_that_does_not_answer_is_named(run, ball_ply, monkeypatch):
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         error = run("bake", ball_ply, "-o", "a.vmesh", "--scheduler", address, status=1).err
     assert f"cannot reach a Dask scheduler at {address}" in error
+
+
+def test_a_command_draws_on_the_device_that_was_made_while_it_started(run, ball, monkeypatch):
+    handle = list_adapters()[0].handle
+    request, threads = handle.request_device_sync, []
+
+    def noting_request(**options):
+        threads.append(threading.current_thread())
+        return request(**options)
+
+    monkeypatch.setattr(adapters, "_made_ahead", {})
+    monkeypatch.setattr(handle, "request_device_sync", noting_request)
+    run("render", ball, "-o", "out.png", "--size", "16x16")
+    assert len(threads) == 1 and threads[0] is not threading.current_thread()
+    assert not adapters._made_ahead

@@ -14,7 +14,7 @@ from support.viewing import camera_in, shows
 from typer.testing import CliRunner
 
 import vastmesh as vm
-from vastmesh.cli import app
+from vastmesh.cli.app import app
 from vastmesh.cli.camera_text import parse_camera
 from vastmesh.viewer.ui.controls import Ramp, Row, Swatch
 

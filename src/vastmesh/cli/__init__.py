@@ -1,38 +1,17 @@
 """The `vastmesh` command line."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
 import warnings
 
-import typer
-
-from vastmesh.cli.commands import bake, cache, demo, doctor, export, info, ortho, render, view
 from vastmesh.cli.console import NoteHandler, note
+from vastmesh.cli.startup import loading_drivers
 from vastmesh.core.errors import VastmeshError
 
 _INTERRUPTED = 130
-
-app = typer.Typer(
-    help="Bake, inspect and render meshes of any size in a fixed GPU memory budget.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,  # Importing rich for the help would double its time.
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    bake.bake,
-    render.render,
-    view.view,
-    info.info,
-    export.export,
-    ortho.ortho,
-    demo.demo,
-    doctor.doctor,
-    cache.cache,
-):
-    app.command()(command)
 
 
 def main() -> None:
@@ -42,8 +21,12 @@ def main() -> None:
     if "XDG_RUNTIME_DIR" not in os.environ:
         # Without a desktop, Mesa's device-ordering layer only prints errors about Wayland.
         os.environ.setdefault("NODEVICE_SELECT", "1")
+    atexit.register(gc.freeze)  # Python's last collections would only delay the exit.
     try:
-        app(prog_name="vastmesh")
+        with loading_drivers(sys.argv[1:]):
+            from vastmesh.cli.app import app
+
+            app(prog_name="vastmesh")
     except (VastmeshError, OSError, MemoryError) as error:
         note(f"error: {str(error) or 'out of memory'}")
         sys.exit(1)

@@ -1,18 +1,33 @@
-"""Getting the GPU ready while a command does its other preparations."""
+"""Getting the GPU ready while a command does its other preparations.
+
+A GPU's driver takes longer to load and to make a device than Python takes to import everything,
+and does both without the GIL. Errors are ignored here, since the renderer will raise them again.
+"""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+_DRAWING_COMMANDS = {"render", "view", "ortho", "demo"}
+
 
 @contextmanager
-def loading_drivers() -> Iterator[None]:
-    """Load the GPU's drivers in a thread while the block runs. The block must not use the GPU.
-
-    Loading releases the GIL. Errors are ignored here, since the renderer will raise them again.
-    """
-    from vastmesh.gpu import list_adapters
-
+def loading_drivers(arguments: list[str]) -> Iterator[None]:
+    """Surround a whole command. If it draws, load the drivers while its arguments are parsed."""
     with ThreadPoolExecutor(1, "vastmesh-drivers") as thread:
-        thread.submit(list_adapters)
+        if _DRAWING_COMMANDS & set(arguments[:1]) and not {"-h", "--help"} & set(arguments):
+            from vastmesh.gpu import list_adapters
+
+            thread.submit(list_adapters)
+        yield
+
+
+@contextmanager
+def making_device(adapter: str | None) -> Iterator[None]:
+    """Make the next renderer's device while the block runs. The block must not use the GPU."""
+    from vastmesh.gpu import adapters
+
+    with ThreadPoolExecutor(2, "vastmesh-device") as threads:
+        threads.submit(adapters.make_device_ahead, adapter)
+        threads.submit(adapters.find_memory_ahead, adapter)
         yield

@@ -1,11 +1,13 @@
 """Finding and choosing a GPU."""
 
 import logging
+import os
+import threading
 from dataclasses import dataclass, field
 from typing import Any
 
 from vastmesh.core.errors import DeviceError
-from vastmesh.gpu import native
+from vastmesh.gpu import native, vulkan
 
 logger = logging.getLogger("vastmesh")
 
@@ -17,6 +19,9 @@ INSTALL_ADVICE = (
 ATOMICS_64 = ("shader-int64", "shader-int64-atomic-min-max")
 _OTHER_FEATURES = ("timestamp-query", "subgroup", "indirect-first-instance")
 _FASTEST_FIRST = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
+_listing = threading.Lock()
+_made_ahead: dict[Any, Any] = {}
+"""For an adapter's handle, a device that nothing has used yet."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class AdapterInfo:
     handle: Any = field(repr=False, compare=False)
 
     def request_device(self) -> Any:
+        if self.handle in _made_ahead:
+            return _made_ahead.pop(self.handle)
         features = sorted(self.handle.features & {*ATOMICS_64, *_OTHER_FEATURES})
         return self.handle.request_device_sync(label="vastmesh", required_features=features)
 
@@ -37,7 +44,9 @@ class AdapterInfo:
 def list_adapters() -> list[AdapterInfo]:
     """Return the adapters that can run vastmesh, the fastest kind first."""
     native.note_gpu_use()
-    usable = sorted(native.adapters(), key=lambda a: _FASTEST_FIRST.index(a.info["adapter_type"]))
+    with _listing:
+        found = native.adapters()
+    usable = sorted(found, key=lambda a: _FASTEST_FIRST.index(a.info["adapter_type"]))
     return [
         AdapterInfo(
             index=index,
@@ -53,7 +62,30 @@ def list_adapters() -> list[AdapterInfo]:
 
 
 def choose_adapter(choice: int | str | None, *, allow_cpu: bool) -> AdapterInfo:
-    """Return the adapter with that index, the first with that text in its name, or the first."""
+    """Return the adapter with that index, the first with that text in its name, or the first.
+
+    Without a choice, VASTMESH_ADAPTER makes it.
+    """
+    chosen = _matching(choice)
+    if chosen.is_cpu:
+        refuse_cpu(chosen.name, unless=allow_cpu)
+        logger.warning("Rendering on the CPU (%s), which is far slower than a GPU.", chosen.name)
+    return chosen
+
+
+def make_device_ahead(choice: int | str | None) -> None:
+    """Make the device that the chosen adapter's next `request_device` returns."""
+    adapter = _matching(choice)
+    _made_ahead[adapter.handle] = adapter.request_device()
+
+
+def find_memory_ahead(choice: int | str | None) -> None:
+    """Ask Vulkan now for what a default budget needs."""
+    vulkan.same_model(_matching(choice).handle)
+
+
+def _matching(choice: int | str | None) -> AdapterInfo:
+    choice = (os.environ.get("VASTMESH_ADAPTER") or None) if choice is None else choice
     adapters = list_adapters()
     if not adapters:
         raise DeviceError(f"no Vulkan or Metal adapter was found: {INSTALL_ADVICE}")
@@ -64,11 +96,7 @@ def choose_adapter(choice: int | str | None, *, allow_cpu: bool) -> AdapterInfo:
     if not matches:
         names = "; ".join(f"{adapter.index}: {adapter.name}" for adapter in adapters)
         raise DeviceError(f"no adapter matches {choice!r}; this machine has {names}")
-    chosen = matches[0]
-    if chosen.is_cpu:
-        refuse_cpu(chosen.name, unless=allow_cpu)
-        logger.warning("Rendering on the CPU (%s), which is far slower than a GPU.", chosen.name)
-    return chosen
+    return matches[0]
 
 
 def refuse_cpu(name: str, *, unless: bool) -> None:

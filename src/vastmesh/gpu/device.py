@@ -44,7 +44,8 @@ class Device:
     """A wgpu device, made for vastmesh or borrowed from the program.
 
     Args:
-        adapter: An index into `list_adapters()`, or part of a name. None takes the first.
+        adapter: An index into `list_adapters()`, or part of a name. None takes
+            VASTMESH_ADAPTER, or else the first.
         allow_cpu: False refuses a software adapter.
         borrow: A `wgpu.GPUDevice` to use in place of a new one.
     """

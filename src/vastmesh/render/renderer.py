@@ -88,8 +88,7 @@ class Renderer:
         budget_bytes = _size_setting(budget, "budget")
         mesh_budget_bytes = _size_setting(mesh_budget, "mesh_budget")
         if not isinstance(device, Device):
-            chosen = os.environ.get("VASTMESH_ADAPTER") or None if adapter is None else adapter
-            device = Device(chosen, allow_cpu=allow_cpu, borrow=device)
+            device = Device(adapter, allow_cpu=allow_cpu, borrow=device)
         if device.is_cpu:
             refuse_cpu(device.name, unless=allow_cpu)
         if not isinstance(limits, StreamingLimits):

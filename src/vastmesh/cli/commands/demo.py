@@ -35,9 +35,9 @@ def demo(
     stats: options.Stats = False,
 ) -> None:
     """Render a generated valley of billions of triangles."""
-    from vastmesh.cli.startup import loading_drivers
+    from vastmesh.cli.startup import making_device
 
-    with loading_drivers():
+    with making_device(adapter):
         from vastmesh.cli.images import still_files
         from vastmesh.cli.job import DeviceOptions, FrameOptions, RenderJob, render_still
         from vastmesh.core.terminal import progress_bar

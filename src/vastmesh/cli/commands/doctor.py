@@ -23,9 +23,9 @@ _EXTRAS = {
 
 def doctor(adapter: options.Adapter = None) -> None:
     """List the GPUs and prove that one renders, or say what to install."""
-    from vastmesh.cli.startup import loading_drivers
+    from vastmesh.cli.startup import making_device
 
-    with loading_drivers():
+    with making_device(adapter):
         from vastmesh.gpu import list_adapters
 
         show_table(_installation())

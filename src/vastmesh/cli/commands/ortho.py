@@ -37,11 +37,11 @@ def ortho(
     adapter: options.Adapter = None,
 ) -> None:
     """Write a true orthophoto and a surface model as GeoTIFFs."""
-    from vastmesh.cli.startup import loading_drivers
+    from vastmesh.cli.startup import making_device
 
     shift = options.parse_numbers(offset, "--offset", 3)
     area = options.parse_numbers(bounds, "--bounds", 4)
-    with loading_drivers():
+    with making_device(adapter):
         from vastmesh.cli.job import DeviceOptions
         from vastmesh.exports.ortho import ortho as write_ortho
 

@@ -1,6 +1,7 @@
 """`vastmesh render`."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -101,7 +102,7 @@ def render(
     A set goes to OUTPUT/color/NAME.png, OUTPUT/depth/NAME.npy and so on, after the photographs.
     Run the same command again to resume it.
     """
-    from vastmesh.cli.startup import loading_drivers
+    from vastmesh.cli.startup import making_device
 
     is_video = output.suffix.lower() == ".mp4"
     is_set = (cameras is not None or orbit is not None) and not is_video
@@ -127,7 +128,7 @@ def render(
     angles = {"azimuth": azimuth, "elevation": elevation}
     given_angles = {name: degrees for name, degrees in angles.items() if degrees is not None}
 
-    with loading_drivers():
+    with nullcontext() if scheduler else making_device(adapter):
         from vastmesh.cli import video
         from vastmesh.cli.camera_text import parse_camera
         from vastmesh.cli.images import still_files, suffix_for

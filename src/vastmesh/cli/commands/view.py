@@ -52,12 +52,12 @@ def view(
     adapter: options.Adapter = None,
 ) -> None:
     """Inspect and measure a model in a window or a browser."""
-    from vastmesh.cli.startup import loading_drivers
+    from vastmesh.cli.startup import making_device
 
     options.refuse_both(unlit=unlit, view=view)
     options.refuse_both(serve=serve, size=size)
     options.check_port(port, serve=serve)
-    with loading_drivers():
+    with making_device(adapter):
         from vastmesh import viewer
     style = points.style_of(color_by, hide_class, point_pixels, point_size, eye_dome, colormap)
     colormap = None if color_by else colormap
