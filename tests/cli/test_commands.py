@@ -12,6 +12,7 @@ import pytest
 import trimesh
 from PIL import Image
 
+import vastmesh as vm
 from vastmesh.asset import open_asset
 from vastmesh.core.cameras.camera import Camera
 from vastmesh.gpu import adapters, list_adapters
@@ -226,3 +227,20 @@ def test_a_command_draws_on_the_device_that_was_made_while_it_started(run, ball,
     run("render", ball, "-o", "out.png", "--size", "16x16")
     assert len(threads) == 1 and threads[0] is not threading.current_thread()
     assert not adapters._made_ahead
+
+
+@pytest.mark.parametrize("name", ["a.ply", "a.laz"])
+def test_export_keeps_the_file_that_an_asset_was_baked_from_though_vastmesh_wrote_it(run, name):
+    ball = vm.bumpy_sphere(8)
+    vm.bake(ball if name == "a.ply" else vm.Points(ball.vertices), "first.vmesh")
+    run("export", "first.vmesh", "-o", name)
+    original = Path(name).read_bytes()
+    run("bake", name, "-o", "a.vmesh")
+    Path("a.vmesh").rename("moved.vmesh")
+    refused = run("export", "moved.vmesh", "-o", name, "--overwrite", status=1)
+    assert "it is the source" in refused.err and Path(name).read_bytes() == original
+
+    other = f"other{Path(name).suffix}"
+    for _ in range(2):  # A pipeline that runs again replaces its own output.
+        run("bake", name, "-o", "a.vmesh")
+        run("export", "a.vmesh", "-o", other)

@@ -23,7 +23,7 @@ from vastmesh.bake.out_of_core.workers import (
     spare_processes,
     start_workers,
 )
-from vastmesh.core.arrays import Array, check_type, file_behind
+from vastmesh.core.arrays import Array, checked_flag, file_behind
 from vastmesh.core.coordinates import crs_text
 from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.files import PathLike, prepare_output
@@ -68,7 +68,7 @@ class Options(NamedTuple):
             )
         if self.textures not in ("auto", "lossless", "lossy"):
             raise InputError(f"textures must be auto, lossless or lossy, not {self.textures!r}")
-        check_type(self.point_indices, "point_indices", bool)
+        checked_flag(self.point_indices, "point_indices")
         if self.progress is not None and not callable(self.progress):
             raise InputError(f"progress must be a function, not {self.progress!r}")
         if parse_size(self.memory, "memory") < LEAST_MEMORY_BYTES:
@@ -119,13 +119,17 @@ def bake(
         InputError: An argument is wrong, or `output` is a file that may not be replaced.
         FileError: The source cannot be read, or the output cannot be written.
     """
-    write_baked(
+    from vastmesh.bake.cache import note_own_sources
+
+    stamps = write_baked(
         source,
         output,
         Options(workers, precision, memory, executor, folders, progress, textures, point_indices),
         overwrite,
     )
-    return open_asset(output)
+    asset = open_asset(output)
+    note_own_sources(asset, stamps)
+    return asset
 
 
 def write_baked(
@@ -206,7 +210,7 @@ def _arrays_of(source: Mesh | Points) -> tuple[Array | None, ...]:
 def _key(source: Source, stamps: list[Stamp], precision: float | None, options: Options) -> str:
     content = arrays_digest(_arrays_of(source)) if isinstance(source, Mesh | Points) else stamps
     crs = crs_text(source.crs) if isinstance(source, Points) else None
-    return digest(content, precision, options.point_indices, crs)
+    return digest(content, precision, bool(options.point_indices), crs)
 
 
 def _read(

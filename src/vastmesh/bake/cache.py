@@ -24,9 +24,9 @@ from vastmesh.bake.baking import Options, write_baked
 from vastmesh.bake.out_of_core.scratch import digest
 from vastmesh.core.arrays import Array
 from vastmesh.core.errors import FileError, InputError, recorded_warnings, warn
-from vastmesh.core.files import PathLike, atomic_write
+from vastmesh.core.files import PathLike, atomic_write, is_own_file
 from vastmesh.core.sizes import parse_size
-from vastmesh.core.stamps import Stamp, stamps
+from vastmesh.core.stamps import Stamp, stamp, stamps
 
 _ENTRY = re.compile(r"([0-9a-f]{32})\.(?:vmesh|vmesh\.baking|json|npz|raw|lock)")
 _USAGE = ".vastmesh-usage"
@@ -86,7 +86,7 @@ def open_cached(path: PathLike, **bake_options: Any) -> Asset:
     allowed = [options.folders] if isinstance(options.folders, str | Path) else options.folders
     precision = options.precision and float(options.precision)
     places = [str(Path(each).absolute()) for each in allowed]
-    key = digest(str(source), precision, options.textures, options.point_indices, places)
+    key = digest(str(source), precision, options.textures, bool(options.point_indices), places)
     baked = folder() / f"{key}.vmesh"
     if asset := _open_if_current(baked):
         return asset
@@ -138,6 +138,36 @@ def stamps_of(asset: Asset) -> dict[Path, Stamp]:
     baked = Path(asset.location)
     record = _read_record(baked) if _ENTRY.fullmatch(baked.name) else None
     return {Path(str(each[0])): each for each in record.stamps} if record else {}
+
+
+def note_own_sources(asset: Asset, source_stamps: list[Stamp]) -> None:
+    """Record which files that vastmesh wrote went into an asset outside the cache.
+
+    An asset names no file, and an output replaces those without asking. Others need no record.
+    """
+    own = [each for each in source_stamps if is_own_file(Path(str(each[0])))]
+    if own:
+        paths, record = {each[0] for each in own}, _own_sources_path(asset)
+        kept = [each for each in _own_source_stamps(asset) if each[0] not in paths] + own
+        with suppress(OSError, FileError):
+            folder().mkdir(parents=True, exist_ok=True)
+            with atomic_write(record, sync=False) as file:
+                file.write(json.dumps(_Record(asset.content_id, kept, [])._asdict()).encode())
+
+
+def own_sources_of(asset: Asset) -> list[Path]:
+    """Return the files of `note_own_sources` that still have the size and time that they had."""
+    found = ((Path(str(each[0])), each) for each in _own_source_stamps(asset))
+    return [path for path, then in found if stamp(path)[:3] == then[:3]]
+
+
+def _own_sources_path(asset: Asset) -> Path:
+    return folder() / f"{asset.content_id[:32]}.json"
+
+
+def _own_source_stamps(asset: Asset) -> list[Stamp]:
+    record = _read_record(_own_sources_path(asset))
+    return record.stamps if record else []
 
 
 def _record_path(baked: Path) -> Path:

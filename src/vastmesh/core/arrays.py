@@ -60,7 +60,8 @@ def number_in(
     if not isinstance(value, Real) or not least <= float(value) <= most:
         limits = "" if least == -sys.float_info.max else f" from {least:g}"
         limits += f" to {most:g}" if most < sys.float_info.max else ""
-        raise InputError(f"{name} must be a number{limits or ' and finite'}, not {value!r}")
+        kind = "finite number" if most == sys.float_info.max else "number"
+        raise InputError(f"{name} must be a {kind}{limits}, not {value!r}")
     return float(value)
 
 
@@ -68,6 +69,13 @@ def check_type(value: object, name: str, kind: type) -> None:
     """Raise `InputError` unless the argument called `name` is a `kind`."""
     if not isinstance(value, kind):
         raise InputError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
+
+
+def checked_flag(value: object, name: str) -> bool:
+    """Return a truth value, which NumPy's and 0 and 1 are too. Text such as "no" is none."""
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def file_behind(array: object) -> Path | None:

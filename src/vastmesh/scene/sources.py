@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vastmesh.asset import Asset, is_url
-from vastmesh.bake.cache import stamps_of
+from vastmesh.bake.cache import own_sources_of, stamps_of
 from vastmesh.formats.writing import texture_files
 from vastmesh.scene.content import Content, LodChain
 from vastmesh.scene.environment_map import EnvironmentMap
@@ -28,13 +28,14 @@ def contents_of(snapshot: Snapshot) -> list[Source]:
 
 
 def source_files(*contents: Source) -> Iterator[Path]:
-    """Yield every local file that the models read, or were baked from in the cache."""
+    """Yield every local file that the models read, or are known to have been baked from."""
     for content in contents:
         match content:
             case Asset():
                 if not is_url(content.location):
                     yield Path(content.location)
                     yield from stamps_of(content)
+                    yield from own_sources_of(content)
             case EnvironmentMap(image=Path() as path):
                 yield path
             case LodChain():
