@@ -29,6 +29,11 @@ EyeDome = Annotated[
 ]
 
 
+def colormaps(colormap: str | None, color_by: str | None) -> tuple[str | None, str | None]:
+    """Return `--colormap` for points and for maps. It is for points if `--color-by` is given."""
+    return (colormap, None) if color_by else (None, colormap)
+
+
 def style_of(
     color_by: Literal["rgb", "height", "intensity", "class"] | None,
     hide_class: list[int] | None,
@@ -43,5 +48,5 @@ def style_of(
     refuse_both(point_pixels=point_pixels, point_size=point_size)
     if not hide_class and {color_by, point_pixels, point_size, eye_dome} == {None}:
         return None
-    colormap, hidden = colormap if color_by else None, tuple(hide_class or ())
+    hidden = tuple(hide_class or ())
     return PointStyle(color_by or "rgb", colormap, None, hidden, point_pixels, point_size, eye_dome)

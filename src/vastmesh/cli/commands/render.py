@@ -156,10 +156,10 @@ def render(
         views = (
             read_cameras(cameras, undo_applied_transform=undo, crs=cameras_crs) if cameras else []
         )
-        style = points.style_of(color_by, hide_class, point_pixels, point_size, eye_dome, colormap)
-        colormap = None if color_by else colormap
+        of_points, of_maps = points.colormaps(colormap, color_by)
+        style = points.style_of(color_by, hide_class, point_pixels, point_size, eye_dome, of_points)
         given = maps.source_of(
-            source, tiles, image, bands, stretch, colormap, crs, spacing, height_scale
+            source, tiles, image, bands, stretch, of_maps, crs, spacing, height_scale
         )
         scene = scene_of(given, up, folders=folder or ())
     scene.point_style = style or scene.point_style

@@ -59,10 +59,10 @@ def view(
     options.check_port(port, serve=serve)
     with making_device(adapter):
         from vastmesh import viewer
-    style = points.style_of(color_by, hide_class, point_pixels, point_size, eye_dome, colormap)
-    colormap = None if color_by else colormap
+    of_points, of_maps = points.colormaps(colormap, color_by)
+    style = points.style_of(color_by, hide_class, point_pixels, point_size, eye_dome, of_points)
     viewer.view(
-        maps.source_of(source, tiles, image, bands, stretch, colormap, crs, spacing, height_scale),
+        maps.source_of(source, tiles, image, bands, stretch, of_maps, crs, spacing, height_scale),
         up=up,
         serve=serve,
         port=port or 0,
