@@ -122,3 +122,14 @@ def test_each_view_of_many_has_the_lamps_of_its_moment(renderer, lumpy):
 def test_a_bad_setting_is_named(make, named):
     with pytest.raises(vm.InputError, match=named):
         make()
+
+
+def test_numpys_truth_values_and_an_infinite_range_mean_what_they_say():
+    given = vm.PointLight((0, 0, 0), shadows=np.True_, on_camera=np.False_, range=np.inf)
+    assert given == vm.PointLight((0, 0, 0)) and given.shadows is True
+    with pytest.raises(vm.InputError, match="range must be a finite number from 1e-09, not nan"):
+        vm.PointLight((0, 0, 0), range=np.nan)
+    with pytest.raises(vm.InputError, match="shadows must be True or False, not 'no'"):
+        vm.PointLight((0, 0, 0), shadows="no")
+    with pytest.raises(vm.InputError, match="blend must be True or False, not 'yes'"):
+        vm.Material(blend="yes")

@@ -1,10 +1,12 @@
 """Light, sky, wind, grid and section. Colours are linear RGB, except where one says sRGB."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any, Literal, get_args
 
-from vastmesh.core.arrays import check_type, finite_array, number_in
+from vastmesh.core.arrays import check_type, checked_flag, finite_array, number_in
 from vastmesh.core.errors import InputError
 from vastmesh.scene.environment_map import BRIGHTEST, EnvironmentMap
 
@@ -67,18 +69,18 @@ class Lamp:
     color: Triple | float = 1.0
     """What a white surface that faces it shows one unit away. It falls with distance squared."""
     range: float | None = None
-    """The distance at which it has faded out. None is endless."""
+    """The distance at which it has faded out. None and infinity are endless."""
     shadows: bool = True
     on_camera: bool = False
     """It moves with each view's camera, in whose axes it is given: x right, y down, z forward."""
 
     def __post_init__(self) -> None:
-        check_type(self.shadows, "shadows", bool)
-        check_type(self.on_camera, "on_camera", bool)
+        _settle(self, **{n: checked_flag(vars(self)[n], n) for n in ("shadows", "on_camera")})
         position = tuple(
             number_in(x, "position", -1e15, 1e15) for x in _triple(self.position, "position")
         )
-        reach = None if self.range is None else number_in(self.range, "range", 1e-9)
+        is_endless = self.range is None or (isinstance(self.range, Real) and self.range == math.inf)
+        reach = None if is_endless else number_in(self.range, "range", 1e-9)
         _settle(self, position=position, color=_color(self.color, "color", 1e18), range=reach)
 
 

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vastmesh.core.arrays import Array, check_type, number_in, numeric_array
+from vastmesh.core.arrays import Array, checked_flag, number_in, numeric_array
 from vastmesh.core.errors import InputError
 from vastmesh.core.files import PathLike
 from vastmesh.core.images.radiance import linear_from_bytes, read_radiance
@@ -35,7 +35,7 @@ class EnvironmentMap:
     """Read-only float32, of at most 4,096 × 2,048."""
 
     def __post_init__(self) -> None:
-        check_type(self.visible, "visible", bool)
+        vars(self).update(visible=checked_flag(self.visible, "visible"))
         strength = number_in(self.strength, "strength", 0, BRIGHTEST)
         vars(self).update(strength=strength, rotation=number_in(self.rotation, "rotation"))
         if isinstance(self.image, str | os.PathLike):

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vastmesh.core.arrays import Array, check_type, finite_array, numbers_or_bools, numeric_array
+from vastmesh.core.arrays import (
+    Array,
+    check_type,
+    checked_flag,
+    finite_array,
+    numbers_or_bools,
+    numeric_array,
+)
 from vastmesh.core.colormaps import color_table
 from vastmesh.core.errors import InputError
 from vastmesh.core.meshes.material import Material
@@ -105,9 +112,7 @@ class Overrides:
             values = Values("instance labels", own, ids()) if len(own) else None
             return replace(self, label=NO_LABEL, instance_labels=values)
         if name == "casts_shadows":
-            if not isinstance(value, bool | np.bool_):
-                raise InputError(f"casts_shadows must be True or False, not {value!r}")
-            value = bool(value)
+            value = checked_flag(value, name)
         elif value is not None and name == "material":
             check_type(value, name, Material)
         elif value is not None and name == "face_labels":

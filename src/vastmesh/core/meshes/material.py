@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vastmesh.core.arrays import Array, finite_array, numeric_array
+from vastmesh.core.arrays import Array, checked_flag, finite_array, numeric_array
 from vastmesh.core.errors import InputError
 from vastmesh.core.images.decoding import read_strips
 from vastmesh.core.images.headers import (
@@ -131,11 +131,9 @@ class Material:
             "roughness": _within(self.roughness, "roughness", 1, ())[0],
             "emissive": _within(self.emissive, "emissive", np.inf, (3,)),
             "normal_scale": float(finite_array(self.normal_scale, "normal_scale", ())),
-            "unlit": bool(self.unlit),
-            "double_sided": bool(self.double_sided),
-            "blend": bool(self.blend),
-            "flat": bool(self.flat),
         }
+        for name in ("unlit", "double_sided", "blend", "flat"):
+            checked[name] = checked_flag(getattr(self, name), name)
         if self.alpha_cutoff is not None:
             checked["alpha_cutoff"] = _within(self.alpha_cutoff, "alpha_cutoff", np.inf, ())[0]
         for name, value in vars(self).items():
