@@ -8,6 +8,7 @@ from support.light import Oracle, terrain_triangles
 from support.rendering import cube, pixel_centres, settled, square, translations
 
 import vastmesh as vm
+from vastmesh.render.rays.bands import Bands
 
 OUTPUTS = ("color", "shadow", "depth")
 SUN = (0.8, 0.3, 0.45)
@@ -62,10 +63,17 @@ def test_hills_under_a_low_sun_have_their_share_of_shadow(renderer):
     assert finer[~truth.mask].mean() == pytest.approx(truth.mean(), rel=0.005)
 
 
-def test_a_coarse_cut_does_not_shade_itself(renderer, tmp_path):
+@pytest.mark.parametrize("kind", ["alone", "around another", "plant"])
+def test_a_coarse_cut_does_not_shade_itself(renderer, tmp_path, kind):
     points, faces = cube(40)
     ball = vm.Mesh(points / np.linalg.norm(points, axis=1, keepdims=True), faces)
-    scene, _ = lit_scene(vm.bake(ball, tmp_path / "ball.vmesh"), FLOOR)
+    asset = vm.bake(ball, tmp_path / "ball.vmesh")
+    scene, _ = lit_scene(FLOOR)
+    places = [(9, 9, 0), (0, 0, 0), (-9, 9, 0)]
+    scene.add(vm.Foliage(asset, places) if kind == "plant" else asset)
+    if kind == "around another":  # Its coarse cut shows through in places.
+        turned = [[0.6, -0.8, 0, 0], [0.8, 0.6, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+        scene.add(asset, np.diag([0.998, 0.998, 0.998, 1]) @ turned)
     frame = renderer.render(scene, CAMERA, OUTPUTS, max_error=4)
     points = CAMERA.unproject(pixel_centres(CAMERA), np.minimum(frame.depth, 99))
     faces_the_sun = (np.linalg.norm(points, axis=-1) < 1.1) & (points @ SUN > 0.25)
@@ -177,6 +185,18 @@ def test_a_panorama_and_rays_have_shadows(renderer, lumpy, oracle):
     ways = panorama.unproject(pixel_centres(panorama), np.ones((64, 128))) - panorama.position
     hits = renderer.cast(scene, panorama.position + 0.5 * ways, ways, ("color", "shadow"))
     assert (hits.shadow != truth).sum() <= 2 and not hits.color[hits.shadow, :3].any()
+
+
+def test_passes_cut_into_bands_give_the_same_picture(renderer, lumpy, monkeypatch):
+    scene, _ = lit_scene(lumpy[0], FLOOR)
+    panorama = vm.Camera.equirectangular(CAMERA.world_to_camera, size=(128, 64))
+    for camera, outputs in (CAMERA, OUTPUTS), (panorama, ("color", "shadow")):
+        whole = renderer.render(scene, camera, outputs)
+        with monkeypatch.context() as patch:
+            patch.setattr(Bands, "length", lambda *_: 1111)
+            cut = renderer.render(scene, camera, outputs)
+        assert cut.stats.passes >= 2 * whole.shadow.size / 1111
+        assert np.array_equal(cut.color, whole.color) and np.array_equal(cut.shadow, whole.shadow)
 
 
 def test_samples_soften_a_shadows_edge_as_a_larger_picture_does(renderer, lumpy):

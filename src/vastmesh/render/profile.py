@@ -35,19 +35,24 @@ class Profile(NamedTuple):
     """Mesa 22 ends all of an invocation's loops after 65,535 iterations."""
     rotates_loops: bool = False
     """See `gpu/loop_rotation.py`."""
-    wide_loads: bool = True
-    """The page pool is bound a second time, for rays to load four words at once."""
+    leaf_loop: bool = True
+    """Rays go on from leaf to leaf until they cross a triangle, then consider those together."""
     occlusion_triangles: int = 1 << 21
     """In a smaller scene the second phase costs more than occlusion can save."""
     pass_seconds: float = 0.2
     """Work lists grow only while a pass stays this short, far from a driver's watchdog."""
+    first_rays: int = 1 << 21
+    """That a pass traces until one has been timed. Bands then grow likewise, up to `most_rays`."""
+    most_rays: int = 1 << 25
+    traces_ahead: bool = True
+    """Shadow rays are submitted behind a pass that may yet need another, which wastes them."""
     decodes_pages: bool = True
     """Otherwise the host decodes assets' pages to the end."""
     atomics_64: bool = True
     subgroups: bool = True
 
 
-_INTEGRATED = Profile(occlusion_triangles=5000)
+_INTEGRATED = Profile(occlusion_triangles=5000, first_rays=1 << 18, most_rays=1 << 22)
 
 # lavapipe has eight lanes, loads lane by lane, and spends as much on an idle thread or an untaken
 # branch as on a busy one. A word of a storage buffer takes it 7 ns, and one of a uniform 0.4.
@@ -62,11 +67,12 @@ _CPU = _INTEGRATED._replace(
     resolve_rows=1,
     run_pixels=32,
     prefers_uniforms=True,
-    node_steps=32,
+    node_steps=1 << 30,
     limits_loops=True,
     rotates_loops=True,
-    wide_loads=False,
     pass_seconds=math.inf,
+    first_rays=1 << 22,
+    traces_ahead=False,
     decodes_pages=False,
 )
 

@@ -64,6 +64,7 @@ class Count(IntEnum):
     MISSES = Queue.DRAWS + 3
     STALLS = Queue.DRAWS + 4  # The driver ended a ray's loops.
     SEE_THROUGH = Queue.DRAWS + 5  # 1 if a blended surface was drawn; 2 if more may show behind it
+    RAYS = Queue.DRAWS + 6  # listed
 
 
 QUEUE_COUNT = Queue.DRAWS + 1
@@ -167,6 +168,7 @@ FRAME = aligned_dtype(
     ("level_count", "u4"),
     ("id_count", "u4"),  # of the rows that each view has in the outputs for instances
     ("tree_root", "u4"),  # from here to `has_footprints`: for rays
+    ("band", "u4", 2),  # the first pixel that a pass traces, and the one after its last
     ("view_rows", "u4"),  # of each view, where they lie one below the other
     ("world_roots", "u4"),  # of the trees over each world's instances
     ("has_ray_origins", "u4"),
@@ -253,7 +255,7 @@ ROUGHNESS_STEPS = 8
 
 RECEIVER = aligned_dtype(
     ("point", "f4", 3),  # from the eye
-    ("flags", "u4"),
+    ("flags", "u4"),  # and above them `packed_home`
     ("face_normal", "u4"),  # packed, like the next
     ("to_eye", "u4"),
     ("error", "f4"),  # how far a cut may lie from the source there, in scene units
@@ -273,6 +275,8 @@ FINISH = aligned_dtype(
 SHADOW_BLOCKED, SHADOW_CLEAR = 1, 2
 """What a shadow ray found. It is 0 while the ray is open."""
 STATES_IN_WORD = 16
+RAY_TILE = 4
+"""The side of the square of pixels whose shadow rays one thread lists."""
 
 FILM = aligned_dtype(
     ("pixel_count", "u4"),
@@ -439,7 +443,8 @@ SHADERS = ShaderLibrary(
         "TRACED": False,
         "RAY_VIEWS": False,
         "FOR_SHADOWS": False,
-        "KEEPS_NORMAL": False,
+        "LANDING": False,
+        "WIDE_LOADS": False,
         "LAYER": int(Layer.SOLID),
         "PEELS": False,
         "SOLID_OPACITY": layout.SOLID_OPACITY,

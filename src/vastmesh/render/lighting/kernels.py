@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from vastmesh.gpu import Buffer
-from vastmesh.gpu.device import UNIFORM
-from vastmesh.gpu.program import Dispatch
+from vastmesh.gpu.device import INDIRECT, UNIFORM
+from vastmesh.gpu.program import Dispatch, Indirect
 from vastmesh.gpu.shaders import Buffers, Constant
 from vastmesh.render.frames.drawing import Drawing
 from vastmesh.render.frames.loop import FrameLoop
@@ -19,6 +19,7 @@ from vastmesh.render.rays.tracer import Kernels
 from vastmesh.render.records import (
     DISPATCH_ROW,
     LAMP,
+    RAY_TILE,
     STATES_IN_WORD,
     Layer,
     Shading,
@@ -34,7 +35,7 @@ def land(loop: FrameLoop, drawing: Drawing) -> Steps:
     """Find the surface that rays see near each receiver, where that may be another cut."""
     if not _may_be_coarse(drawing):
         return ()
-    nearest = {"ANY_HIT": False, "CUTS": True, "KEEPS_NORMAL": True}
+    nearest = {"ANY_HIT": False, "CUTS": True, "LANDING": True}
     return _trace(loop, drawing, "land", "land", 1, nearest)
 
 
@@ -141,20 +142,29 @@ def _trace(
 ) -> Steps:
     views, lane = drawing.views, drawing.lane
     size, constants = views.window.size, {**_constants(drawing), **own}
-    is_coarse = _may_be_coarse(drawing)
+    is_coarse, scratch = _may_be_coarse(drawing), loop.runner.scratch
+    most_rays = min(views.pixel_count * light_count, loop.runner.profile.most_rays)
 
     def bind() -> tuple[list[Dispatch], Buffers]:
         buffers = {
             "landings": _for_pixels(loop, drawing, "landings", 12 * is_coarse),
             "shadow_states": _shadow_states(loop, drawing),
             "ray_origins": _ray_origins(loop, drawing),
+            "ray_groups": scratch.sized("ray_groups", 12, INDIRECT),
+            "work": scratch.sized("listed rays", 8 * most_rays),
             **_targets(loop, drawing, "receiver"),
         }
-        groups = resolve.pixel_groups(size, len(views) * light_count)
-        return [Dispatch("shadows", file, entry, groups)], buffers
+        tiles = -(-size[0] // RAY_TILE), -(-size[1] // RAY_TILE)
+        groups = resolve.pixel_groups(tiles, len(views) * light_count)
+        return [
+            Dispatch("shadows", "open_rays", "list_open_rays", groups),
+            Dispatch("shadows", "ray_groups", "count_groups", (1,)),
+            Dispatch("shadows", file, entry, Indirect("ray_groups", 0)),
+        ], buffers
 
     key = (file, is_coarse, size, light_count, len(views), lane, *constants.values())
-    return loop.tracer.passes(drawing, Kernels(key, constants, bind, _frame_fields(drawing)))
+    kernels = Kernels(key, constants, bind, _frame_fields(drawing), views.pixel_count, light_count)
+    return loop.tracer.passes(drawing, kernels)
 
 
 def _environment_of(drawing: Drawing) -> EnvironmentMap | None:

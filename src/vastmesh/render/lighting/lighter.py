@@ -141,8 +141,9 @@ class Lighter:
         # A stage with a target of its own is submitted right behind the one before, and may be
         # run again. Those that add to a sum, or depend on what was missing, wait for "outputs".
         if (has_color and self._traces) or marks_shadows:
-            yield Stage("landings", partial(kernels.land, loop, drawing), "outputs")
-            yield Stage("shadow states", partial(kernels.trace_shadows, loop, drawing), "outputs")
+            for target, kernel in ("landings", kernels.land), ("states", kernels.trace_shadows):
+                own = target if loop.runner.profile.traces_ahead else "outputs"
+                yield Stage(own, partial(kernel, loop, drawing), "outputs")
         if marks_shadows:
             yield Stage("shadow", partial(kernels.mark_shadows, loop, drawing))
         waits = blends or (self._traces and self._policy.allows_stand_ins)

@@ -5,6 +5,20 @@
 #struct Receiver
 #struct Finish
 
+const HOME_SHIFT = 9u;
+const HOME_BATCHES = (NONE >> HOME_SHIFT) / PLANTS_PER_PAGE;
+
+// A receiver's batch, unless there are too many, and for a plant its index in its cell.
+fn packed_home(batch: u32, index: u32) -> u32 {
+    return (min(batch, HOME_BATCHES) * PLANTS_PER_PAGE + index % PLANTS_PER_PAGE) << HOME_SHIFT;
+}
+
+fn home_of(receiver: Receiver) -> vec2u {
+    let home = receiver.flags >> HOME_SHIFT;
+    let batch = home / PLANTS_PER_PAGE;
+    return vec2u(select(batch, NONE, batch == HOME_BATCHES), home % PLANTS_PER_PAGE);
+}
+
 // A unit vector on an octahedron, to 5 × 10⁻⁵ radians. The axes are exact.
 fn packed_direction(v: vec3f) -> u32 {
     let flat = v.xy / max(abs(v.x) + abs(v.y) + abs(v.z), 1e-30);

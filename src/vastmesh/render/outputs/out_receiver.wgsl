@@ -40,6 +40,7 @@ fn write_receiver(index: u32, hit: Hit) {
     let seeks_light = seeks_sun || (is_lit && light.has_lamp_shadows != 0u);
     flags |= RECEIVER_COARSE * u32(seeks_light && error > 0.0 && !is_exact && casts);
 #endif
+    flags |= packed_home((*draw).batch, (*draw).index);
     var normal = packed_direction(hit.surface.face_normal);
     var rounding = rounding_at(hit);
     if is_point(hit.seen) {

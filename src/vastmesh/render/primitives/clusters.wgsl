@@ -56,15 +56,11 @@ fn clusters_corners(piece: Piece, triangle: u32) -> Corners {
 
 fn clusters_position(piece: Piece, vertex: u32) -> vec3f {
     let is_wide = (piece.flags & VERTEX_WIDE) != 0u;
-    let word = piece.vertex_word + vertex * select(2u, 4u, is_wide);
-    let first = pages(word);
-    let second = pages(word + 1u);
-    if is_wide {
-        return vec3f(bitcast<vec3i>(vec3u(first, second, pages(word + 2u)))) * piece.steps_per_unit;
-    }
-    let z = (first >> (2u * NARROW_BITS)) | (second << (32u - 2u * NARROW_BITS));
-    let offset = vec3u(first, first >> NARROW_BITS, z) & vec3u((1u << NARROW_BITS) - 1u);
-    return vec3f(piece.low + vec3i(offset)) * piece.steps_per_unit;
+    let words = page_words(piece.vertex_word + vertex * select(2u, 4u, is_wide), is_wide);
+    let z = (words.x >> (2u * NARROW_BITS)) | (words.y << (32u - 2u * NARROW_BITS));
+    let offset = vec3u(words.x, words.x >> NARROW_BITS, z) & vec3u((1u << NARROW_BITS) - 1u);
+    let steps = select(piece.low + vec3i(offset), bitcast<vec3i>(words), is_wide);
+    return vec3f(steps) * piece.steps_per_unit;
 }
 
 fn clusters_normal_bits(piece: Piece, vertex: u32) -> u32 {

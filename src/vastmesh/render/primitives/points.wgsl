@@ -243,7 +243,7 @@ fn points_item(first: u32, skipped: u32) -> vec2u {
 }
 
 // A point of the surface lies in the discs of several neighbours.
-fn points_hold_an_end(piece: Piece, number: u32, corners: mat3x3f) -> bool {
+fn points_hold_an_end(piece: Piece, positions: mat3x3f, corners: mat3x3f) -> bool {
     let nearer = min(length(corners[0]), length(corners[0] - vec3f(0.0, 0.0, min(ray.far, 1e18))));
     return nearer <= 3.0 * piece.radius + draws[0].scale + ray.tolerance + 1e-6 * corners[0].z;
 }

@@ -49,6 +49,11 @@ fn trace_pixels(@builtin(global_invocation_id) thread: vec3u) {
     if state < OPEN && !lacks_shading {
         return;
     }
+    if !is_in_band(index) {
+        visibility[index] = texel;
+        ray_states[index] = state;
+        return;
+    }
     look_along(index);
     ray = ray_of(view, vec2i(thread.xy));
 #if PEELS

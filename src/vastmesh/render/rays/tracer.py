@@ -1,5 +1,6 @@
 """The stage that traces. It fills the visibility buffer for the same resolve as the rasteriser."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from vastmesh.render.frames.runner import Pass, PassRunner
 from vastmesh.render.light import scene_fields
 from vastmesh.render.passes import resolve
 from vastmesh.render.passes.lens import Lenses
+from vastmesh.render.rays.bands import Bands
 from vastmesh.render.rays.ray_views import CastRays, RayTables
 from vastmesh.render.rays.schedule import Schedule, with_trees
 from vastmesh.render.rays.trees.scene_trees import SceneTree, Trees
@@ -22,6 +24,8 @@ from vastmesh.render.resident.registry import Feature
 
 HIT_BYTES = 16
 _MOST_SHARES = 1 << 20
+_OTHER_BINDINGS = 24
+"""The most storage buffers that a tracing kernel binds beside the page pool."""
 _TRIANGLES_PER_RAY = 20
 """That are rasterised in the time of one ray: about as many on a GPU as on lavapipe."""
 _FEW_TRIANGLES = 1 << 19
@@ -43,6 +47,8 @@ class Kernels(NamedTuple):
     bind: Callable[[], tuple[list[Dispatch], Buffers]]
     frame: Mapping[str, Any]
     """Fields of `FRAME`, at least `size`."""
+    pixel_count: int
+    rays_per_pixel: int = 1
     are_pixels: bool = False
     """Whether the rays have a width."""
 
@@ -52,6 +58,7 @@ class Tracer:
         self._runner, self._lenses = runner, lenses
         self.trees = Trees(runner)
         self.tables = RayTables(runner.scratch, runner.binder)
+        self._bands: dict[Hashable, Bands] = defaultdict(partial(Bands, runner.profile))
 
     def draw(self, drawing: Drawing) -> Iterator[Pass]:
         """Trace a ray for each pixel of the views, and resolve what they hit."""
@@ -102,24 +109,36 @@ class Tracer:
         are_pixels = not is_cast and frame.get("has_footprints", True)
         drawing.counters.rays += views.pixel_count
         key = (variant, size, count, lane, *constants.values(), *inputs.values())
-        return self.passes(drawing, Kernels(key, constants, bind, frame, are_pixels))
+        kernels = Kernels(key, constants, bind, frame, views.pixel_count, are_pixels=are_pixels)
+        return self.passes(drawing, kernels)
 
     def passes(self, drawing: Drawing, kernels: Kernels) -> Iterator[Pass]:
         """Run kernels until none of their rays is open. `frame.is_first_pass` marks the first."""
-        runner, is_first = self._runner, True
         tree = self.trees.of(drawing.scene, with_cuts=bool(kernels.constants["CUTS"]))
+        kind = drawing.batches.features, tree.height, *kernels.constants.items()
+        bands = self._bands[kind]
+        for band in bands.of(kernels.pixel_count, kernels.rays_per_pixel):
+            seconds = 0.0
+            for done in self._trace_band(drawing, kernels, tree, band):
+                yield done
+                seconds = max(seconds, done.seconds)
+            bands.note(len(band) * kernels.rays_per_pixel, seconds)
+
+    def _trace_band(
+        self, drawing: Drawing, kernels: Kernels, tree: SceneTree, band: range
+    ) -> Iterator[Pass]:
+        runner, is_first = self._runner, band.start == 0
         shares = [(0, 1)]
         while shares:
             share, schedule = shares.pop(), Schedule(tree, runner.residency.cell_room // 2 + 1)
             while True:
                 if schedule.wanted is not NO_REQUESTS:
                     runner.fetch(schedule.wanted)
-                yield (done := self._submit(drawing, kernels, tree, schedule, share, is_first))
-                is_first, requests, has_misses = (
-                    False,
-                    done.requests,
-                    bool(done.counts[Count.MISSES]),
-                )
+                part: dict[str, Any] = {"band": (band.start, band.stop), "group_share": share}
+                part["is_first_pass"] = is_first
+                yield (done := self._submit(drawing, kernels, tree, schedule, part))
+                is_first, requests = False, done.requests
+                has_misses = bool(done.counts[Count.MISSES])
                 drawing.counters.add(done)
                 if done.counts[Count.STALLS]:
                     if share[1] == _MOST_SHARES:
@@ -141,8 +160,7 @@ class Tracer:
         kernels: Kernels,
         tree: SceneTree,
         schedule: Schedule,
-        share: tuple[int, int],
-        is_first: bool,
+        part: Mapping[str, Any],
     ) -> Pass:
         runner, scene = self._runner, drawing.scene
         worlds = self.trees.of_worlds(tree, drawing.batches, drawing.lane)
@@ -154,29 +172,33 @@ class Tracer:
         frame = pack_frame(
             world_roots=worlds.root if worlds else 0,
             allows_stand_ins=drawing.policy.allows_stand_ins,
-            is_first_pass=is_first,
             max_error=drawing.max_error,
-            group_share=share,
             tree_root=tree.root,
             **scene_fields(drawing.snapshot),
+            **part,
             **point_fields,
             **kernels.frame,
         )
         runner.scratch.filled("frame", frame, UNIFORM)
         drawing.upload(runner.scratch)
         height = tree.height + (len(worlds.levels) + 1 if worlds else 0)
-        levels = max(1 << (height - 1).bit_length(), 16)
+        shape = {
+            "STACK_LEVELS": max(1 << (height - 1).bit_length(), 16),
+            "PARTS": tree.has_parts,
+            "ONE_INSTANCE": tree.is_one_instance and not worlds,
+        }
         has_section = drawing.snapshot.section is not None
         return runner.submit(
-            (kernels.key, id(scene), drawing.batches.features, levels, tree.has_parts, has_section),
-            partial(self._bind, drawing, kernels, levels, tree.has_parts),
+            (kernels.key, id(scene), drawing.batches.features, *shape.values(), has_section),
+            partial(self._bind, drawing, kernels, shape),
             prepare=partial(self.trees.build, scene, tree, drawing.batches),
             skipped=schedule.skipped,
             is_timed=drawing.is_timed,
         )
 
-    def _bind(self, drawing: Drawing, kernels: Kernels, levels: int, has_parts: bool) -> Program:
+    def _bind(self, drawing: Drawing, kernels: Kernels, shape: Mapping[str, Constant]) -> Program:
         runner, scene = self._runner, drawing.scene
+        shard_count = runner.residency.pages.slots.bound_count
         constants = {
             **{
                 name: bool(drawing.batches.features & flag)
@@ -184,9 +206,9 @@ class Tracer:
             },
             "FADING": False,  # A faded instance is passed over as a whole.
             "INSPECTING": False,
-            "PARTS": has_parts,
+            "WIDE_LOADS": 2 * shard_count + _OTHER_BINDINGS <= runner.device.binding_count_limit,
             "SECTION": drawing.snapshot.section is not None,
-            "STACK_LEVELS": levels,
+            **shape,
             "TRACED": True,
             **kernels.constants,
         }
@@ -195,7 +217,7 @@ class Tracer:
             **runner.scratch.buffers,
             **runner.residency.buffers(bool(scene.features & Feature.POOL)),
             **scene.buffers,
-            "page_quads": runner.residency.pages.slots,
+            "page_quad": runner.residency.pages.slots,
             "trees": self.trees.store.buffer,
             **own,
         }

@@ -209,7 +209,7 @@ def batch_record(
     fade_length = cull.cull_distance - fade_start
     distances = [_square(distance) for distance in cull.lod_distances]
     fields = {
-        "first_instance": span.first if span else 0,
+        "first_instance": span.first if span else NONE,
         "first_parameters": span.first_parameters if span else NONE,
         "rows_per_world": 0,
         "parts": placed.parts,

@@ -41,4 +41,6 @@ def trace_occlusion(loop: FrameLoop, drawing: Drawing) -> Steps:
     constants = {"ANY_HIT": True, "CUTS": False, "ORTHOGRAPHIC": False, "MANY_VIEWS": False}
     constants["PARALLEL"] = views.is_orthographic
     key = ("occlusion", size, count, lane, views.is_orthographic)
-    return loop.tracer.passes(drawing, Kernels(key, constants, bind, {"size": size}))
+    return loop.tracer.passes(
+        drawing, Kernels(key, constants, bind, {"size": size}, views.pixel_count)
+    )

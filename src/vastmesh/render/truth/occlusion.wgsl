@@ -12,6 +12,9 @@ fn find_occlusion(@builtin(global_invocation_id) thread: vec3u) {
         return;
     }
     let index = pixel_index(thread.z, thread.xy);
+    if !is_in_band(index) {
+        return;
+    }
     let next = out_next_point[index];
     var is_occluded = next.w == 2.0;
     if next.w == 1.0 {

@@ -1,26 +1,21 @@
 // Finds the traced surface near each drawn point that may lie off it. See origins.wgsl.
 
-#include origins
+#include near_rays
 
-@compute @workgroup_size(8, 8)
-fn land(@builtin(global_invocation_id) thread: vec3u) {
-    if any(thread.xy >= frame.size) {
+@compute @workgroup_size(LISTED_THREADS)
+fn land(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    if listed_place(group, thread) >= listed_count() {
         return;
     }
-    let index = pixel_index(thread.z, thread.xy);
+    let index = work[listed_place(group, thread)].x;
     let receiver = out_receiver[index];
-    if !is_set(receiver, RECEIVER_COARSE) || is_set(receiver, RECEIVER_LANDED) {
-        return;
-    }
-    use_light_of(thread.z);
-    var landing = Landing();
-    if frame.is_first_pass == 0u {
-        landing = landings[index];
-    }
+    use_light_of(view_of_pixel(index));
+    var landing = landings[index];
     let to_eye = unpacked_direction(receiver.to_eye);
     let reach = landing_reach(receiver);
     let start = receiver.point + to_eye * reach;
-    ray = ray_near(receiver, eye_at(thread.z, index), start, -to_eye, 2.0 * reach);
+    ray = ray_near(receiver, index, start, -to_eye, 2.0 * reach);
+    ray.home = home_of(receiver);
     let depth = select(last_depth(landing.key), ray.far, landing.key == 0u);
     found = Found(landing.key, depth, landing.least_label, NONE, vec4u(0u), false);
     trace_scene();

@@ -1,4 +1,4 @@
-// Where a pixel's shadow rays start, and how much detail they see.
+// Where a pixel's shadow rays start.
 //
 // The rasteriser draws one cut of a model and rays see another, so a ray from the drawn point may
 // start under the traced surface. A bias would move the shadow's edge. So the pixel's own ray is
@@ -6,7 +6,6 @@
 
 #include deferred
 #include lighting
-#include traversal
 
 // The nearest hit of a landing ray so far, as in `Found`.
 struct Landing {
@@ -18,25 +17,6 @@ struct Landing {
 var<storage, read_write> out_receiver: array<Receiver>;
 var<storage, read_write> landings: array<Landing>;
 
-fn eye_at(view: u32, index: u32) -> Eye {
-    let parts = eye_parts(view, index);
-    var eye = eye_of(view);
-    eye.high = parts[0];
-    eye.low = parts[1];
-    return eye;
-}
-
-// A caster's error moves its shadow's edge by that error over the cosine of the light's incidence.
-fn tolerance_of(receiver: Receiver) -> f32 {
-    let cosine = abs(dot(unpacked_direction(receiver.face_normal), light.to_sun));
-    // Every round thing has a rim where that is 0. Only under a low sun is much ground like it.
-    var share = max(0.5 * cosine, clamp(abs(dot(frame.up, light.to_sun)), 1.0 / 16.0, 0.25));
-    if light.has_lamp_shadows != 0u {
-        share = min(share, 1.0 / 16.0);
-    }
-    return receiver.error * select(share, 1.0, is_set(receiver, RECEIVER_TRACED));
-}
-
 // How far apart the drawn and the traced surface may be.
 fn gap_of(receiver: Receiver) -> f32 {
     return 1.5 * receiver.error + receiver.rounding;
@@ -47,17 +27,6 @@ fn landing_reach(receiver: Receiver) -> f32 {
     let to_eye = unpacked_direction(receiver.to_eye);
     let cosine = dot(unpacked_direction(receiver.face_normal), to_eye);
     return min(gap_of(receiver) / max(cosine, 0.0625), 0.5 * dot(receiver.point, -to_eye));
-}
-
-// A ray that sees the scene as the pixel's camera does, from a point relative to its eye.
-fn ray_near(receiver: Receiver, camera: Eye, start: vec3f, direction: vec3f, far: f32) -> Ray {
-    var eye = camera;
-    eye.low += start;
-    eye.viewer -= start;
-    var made = ray_from(eye, direction, far);
-    made.ignores_distance = is_set(receiver, RECEIVER_CAST);
-    made.tolerance = tolerance_of(receiver);
-    return made;
 }
 
 // A point just off the traced surface, and that surface's normal, or zeros if it is not known.
@@ -81,13 +50,4 @@ fn origin_of(receiver: Receiver, index: u32) -> Origin {
     }
     // Towards the eye space is known to be free, so the point never leaves a room at a corner.
     return Origin(receiver.point + (to_eye * back + (normal + to_eye) * receiver.rounding), normal);
-}
-
-fn faces_away(origin: Origin, to_light: vec3f) -> bool {
-    return any(origin.normal != vec3f(0.0)) && dot(origin.normal, to_light) <= 0.0;
-}
-
-// Whether the ray that was just traced needs no further pass.
-fn is_settled() -> bool {
-    return !found.is_open && frame.group_share.y == 1u;
 }

@@ -161,10 +161,6 @@ fn node_word(node: u32) -> u32 {
     return first_word_of(page_table[job.tree_page]) + node * 4u * NODE_QUADS;
 }
 
-fn quad_in_page(word: u32) -> vec4u {
-    return vec4u(pages(word), pages(word + 1u), pages(word + 2u), pages(word + 3u));
-}
-
 fn store_node(index: u32, node: TreeNode) {
     let word = node_word(index);
     for (var i = 0u; i < 4u; i++) {
@@ -178,10 +174,7 @@ fn store_node(index: u32, node: TreeNode) {
 // Child `index` of the level whose first node is `first`, or of the leaves that start there.
 fn child_extent(first: u32, index: u32, is_leaf: bool) -> Extent {
     if !is_leaf {
-        let word = node_word(first + index);
-        let x = quad_in_page(word + 4u);
-        let y = quad_in_page(word + 8u);
-        return extent_around(TreeNode(quad_in_page(word), x, y, quad_in_page(word + 12u)));
+        return extent_around(paged_node(node_word(first + index) / 4u));
     }
     let item = item_at(index);
     if points[item] == NONE {

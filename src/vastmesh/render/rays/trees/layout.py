@@ -19,7 +19,8 @@ CUT_COUNT = 32
 # A reference is an index, these flags, and in a node's link the number of its children less one.
 REF_LEAF = 1 << 31
 REF_PAGED = 1 << 30  # The index counts within the tree page.
-REF_PORTAL = 1 << 29  # A quad that leads into a tree page; with REF_LEAF, into a batch's tree.
+REF_PORTAL = 1 << 29  # A quad that leads into a tree page.
+REF_BATCH = REF_PORTAL | REF_PAGED  # A quad that leads into a batch's tree.
 REF_COUNT_SHIFT = 27
 REF_INDEX = (1 << REF_COUNT_SHIFT) - 1
 

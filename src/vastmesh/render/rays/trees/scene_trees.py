@@ -9,7 +9,7 @@ from vastmesh.core.pages.paged import PagedGeometry
 from vastmesh.gpu.program import Dispatch
 from vastmesh.render.frames.runner import PassRunner
 from vastmesh.render.rays.trees.batches import CellTree, InstanceTree
-from vastmesh.render.rays.trees.layout import REF_LEAF, REF_PORTAL, Boxes
+from vastmesh.render.rays.trees.layout import REF_BATCH, REF_LEAF, Boxes
 from vastmesh.render.rays.trees.models import CatalogTrees, ChainTrees, MeshTrees, ModelTrees
 from vastmesh.render.rays.trees.ordering import split_order, split_orders
 from vastmesh.render.rays.trees.store import Forest, Tier, TreeStore
@@ -36,6 +36,7 @@ class SceneTree:
         self.models_by_batch = {number: model for number, (_, model) in batches.items()}
         self.models = {model for _, model in batches.values()}
         self.has_parts = any(model.placed.part_count > 1 for model in self.models)
+        self.is_one_instance = [tree.height for tree, _ in batches.values()] == [0]
         self.pages: list[tuple[TreePages, int]] = [
             *((model.pages, 0) for model in self.models if isinstance(model, CatalogTrees)),
             *((tree.pages, n) for n, (tree, _) in batches.items() if isinstance(tree, CellTree)),
@@ -49,11 +50,11 @@ class SceneTree:
             np.uint32,
         ).reshape(-1, 4)
         order = split_order(np.array([tree.center for tree, _ in batches.values()]))
-        self._forest = store.add(leaves[order], np.array([len(leaves)]), REF_LEAF | REF_PORTAL)
+        self._forest = store.add(leaves[order], np.array([len(leaves)]), REF_BATCH)
         self.height = max(
             (tree.height + model.height for tree, model in batches.values()), default=0
         )
-        self.root = self._forest.first_leaf | REF_LEAF | REF_PORTAL if batches else NONE
+        self.root = self._forest.first_leaf | REF_BATCH if batches else NONE
         if len(batches) > 1:
             self.root, self.height = self._forest.root, self.height + len(self._forest.levels)
             store.refit(self._forest, Tier.SCENE, Boxes.BATCHES)

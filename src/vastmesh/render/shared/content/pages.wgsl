@@ -9,6 +9,30 @@
 
 var<storage, read> page_table: array<u32>;
 
+// With WIDE_LOADS the pool is bound a second time, to load four words at once.
+#if WIDE_LOADS
+#split page_quad: vec4u
+#else
+fn page_quad(quad: u32) -> vec4u {
+    let word = 4u * quad;
+    return vec4u(pages(word), pages(word + 1u), pages(word + 2u), pages(word + 3u));
+}
+#endif
+
+// Two words from a multiple of 2, or three from a multiple of 4.
+fn page_words(word: u32, are_three: bool) -> vec3u {
+#if WIDE_LOADS
+    let quad = page_quad(word / 4u);
+    return vec3u(select(quad.xy, quad.zw, (word & 2u) != 0u), quad.z);
+#else
+    var words = vec3u(pages(word), pages(word + 1u), 0u);
+    if are_three {
+        words.z = pages(word + 2u);
+    }
+    return words;
+#endif
+}
+
 fn first_word_of(entry: u32) -> u32 {
     return (entry & ENTRY_SLOT) * PAGE_WORDS;
 }

@@ -81,6 +81,11 @@ fn pixel_index(view: u32, pixel: vec2u) -> u32 {
     return (view * frame.size.y + pixel.y) * frame.size.x + pixel.x;
 }
 
+// Whether this pass traces a pixel's rays.
+fn is_in_band(index: u32) -> bool {
+    return index >= frame.band.x && index < frame.band.y;
+}
+
 // A pixel of the visibility buffer that names no triangle has one of these.
 const UNSHADED = 0u; // its depth stands, and any triangle at that depth takes the pixel again
 const SHADED = NONE;
