@@ -114,6 +114,7 @@ def test_an_obj_holds_every_kind_of_texture(tmp_path):
     expected[..., 3] = 255 * (PIXELS[..., 3] >= 51)
     slots = ("base_color", "metallic_roughness", "normal", "emissive")
     fields = {f"{slot}_texture": texture for slot in slots}
+    fields |= {"metallic": 1, "roughness": 1}
     mesh = textured_square(**fields, alpha_cutoff=0.2, emissive=(1, 0.5, 0), name="a\nKd 0 #")
     vm.write_mesh(mesh, tmp_path / "-#\n.obj")
     back = vm.read_mesh(tmp_path / "-#\n.obj").material

@@ -87,3 +87,15 @@ def test_a_ply_has_the_materials_colour_on_its_vertices(tmp_path):
     write_mesh(Mesh(SPHERE, material=Material((0, 1, 0.2158))), tmp_path / "a.ply")
     colors = trimesh.load_mesh(tmp_path / "a.ply").visual.vertex_colors
     assert np.unique(colors, axis=0).tolist() == [[0, 255, 128, 255]]
+
+
+@pytest.mark.parametrize(("metallic", "roughness"), [(0, 0.5), (0.2, 1), (1, 0)])
+def test_an_objs_maps_carry_the_factors_that_multiply_them(tmp_path, metallic, roughness):
+    texture = Texture(np.full((2, 2, 3), (0, 200, 255), np.uint8))
+    maps = {"metallic_roughness_texture": texture, "emissive_texture": texture}
+    material = Material(metallic=metallic, roughness=roughness, **maps)
+    write_mesh(Mesh(SPHERE, uvs=UVS, material=material), tmp_path / "a.obj")
+    back = read_mesh(tmp_path / "a.obj").material
+    _, green, blue, _ = back.metallic_roughness_texture.pixels(is_color=False)[0, 0]
+    assert (back.roughness * green, back.metallic * blue) == (roughness * 200, metallic * 255)
+    assert not any(back.emissive)

@@ -112,11 +112,14 @@ class SideFiles:
             self._add_encoded(key, _tinted_image(texture, factor))
         return self._image_names[key]
 
-    def add_channel(self, texture: Texture, channel: int, cutoff: float | None = None) -> str:
-        """Add a grey PNG of one channel. With a `cutoff` it is white from there on, else black."""
-        key = id(texture.image), channel, cutoff
+    def add_channel(
+        self, texture: Texture, channel: int, cutoff: float | None = None, factor: float = 1
+    ) -> str:
+        """Add a grey PNG of a channel times `factor`, or white from `cutoff` on and else black."""
+        key = id(texture.image), channel, cutoff, factor
         if key not in self._image_names:
             grey = texture.pixels(is_color=False)[..., channel]
+            grey = np.rint(np.arange(256) * factor).astype(np.uint8)[grey]
             if cutoff is not None:
                 grey = (grey >= 255 * cutoff) * np.uint8(255)
             self._add_encoded(key, encoded_texture(np.dstack([grey] * 4), "png", has_alpha=False))

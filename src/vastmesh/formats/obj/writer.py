@@ -99,11 +99,17 @@ def _statements(surface: Surface, material: Material, side_files: SideFiles) -> 
                 "map_d", color_texture, side_files.add_channel(color_texture, 3, cutoff)
             )
     if texture := material.metallic_roughness_texture:
-        yield statement("map_Pr", texture, side_files.add_channel(texture, 1))
-        yield statement("map_Pm", texture, side_files.add_channel(texture, 2))
+        # In MTL a map replaces its factor, where in glTF it multiplies it.
+        for keyword, channel, factor in (
+            ("Pr", 1, material.roughness),
+            ("Pm", 2, material.metallic),
+        ):
+            if factor:
+                name = side_files.add_channel(texture, channel, factor=factor)
+                yield statement(f"map_{keyword}", texture, name)
     if texture := material.normal_texture:
         yield statement(
             f"norm -bm {material.normal_scale:.6g}", texture, side_files.add_image(texture)
         )
-    if texture := material.emissive_texture:
+    if (texture := material.emissive_texture) and any(material.emissive):
         yield statement("map_Ke", texture, side_files.add_image(texture))
