@@ -244,3 +244,8 @@ def test_export_keeps_the_file_that_an_asset_was_baked_from_though_vastmesh_wrot
     for _ in range(2):  # A pipeline that runs again replaces its own output.
         run("bake", name, "-o", "a.vmesh")
         run("export", "a.vmesh", "-o", other)
+
+
+def test_bake_refuses_a_name_that_would_open_as_another_format(run, ball_ply):
+    assert "use export" in run("bake", ball_ply, "-o", "ball.glb", status=1).err
+    assert not Path("ball.glb").exists()

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +18,11 @@ from support.colmap import reconstruction
 from support.rendering import square
 
 from vastmesh.asset import open_asset
+from vastmesh.cli.batch.run import warn_if_unseen
+from vastmesh.cli.images import save_image
+from vastmesh.core.cameras.camera import Camera
+from vastmesh.core.errors import recorded_warnings
+from vastmesh.render.outputs import OUTPUTS, PUBLIC_OUTPUTS
 from vastmesh.scene import Scene
 from vastmesh.world import Foliage, Terrain
 
@@ -201,3 +207,30 @@ def test_a_log_shows_progress(run, ball, monkeypatch):
 def test_the_tests_cluster_leaves_the_dashboards_port_alone(scheduler):
     with Client(scheduler, set_as_default=False) as client:
         assert 8787 not in client.scheduler_info()["services"].values()
+
+
+@pytest.mark.parametrize("name", sorted(set(PUBLIC_OUTPUTS) - {"flow", "occlusion"}))
+def test_a_tiff_holds_any_output_and_the_help_names_it(run, name):
+    output = OUTPUTS[name]
+    shape = ((5,) if output.is_for_instances else (4, 3)) + output.pixel.shape
+    pixels = np.random.default_rng(0).integers(0, 3, shape).astype(output.pixel.base)
+    save_image(Path("out.tiff"), pixels)
+    np.testing.assert_array_equal(tifffile.imread("out.tiff"), pixels, strict=True)
+    assert f" {name}" in run("render", "--help").out.split("Any of")[1].split("commas")[0]
+
+
+@pytest.mark.parametrize(
+    ("eye", "target", "is_seen"),
+    [
+        ((0, 0, 9), (0, 0, 0), True),
+        ((0, 0, 9), (6, 0, 0), True),  # At the image's side
+        ((0, 0, 0.5), (0, 0, 9), True),  # From within
+        ((0, 0, 9), (0, 0, 20), False),
+        ((0, 0, 4e6), (0, 0, 0), False),  # On a map, while the model was shifted to zero
+    ],
+)
+def test_a_set_that_cannot_see_the_model_gets_a_warning(eye, target, is_seen):
+    camera = Camera.look_at(eye, target, fov_y=40, size=(96, 64))
+    with recorded_warnings() as messages, warnings.catch_warnings(action="ignore"):
+        warn_if_unseen(np.array([[-1.0] * 3, [1.0] * 3]), [camera])
+    assert ["none of the cameras" in each for each in messages] == [True] * (not is_seen)

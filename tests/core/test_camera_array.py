@@ -98,3 +98,8 @@ def test_wrong_shapes_and_unlike_cameras_are_refused():
     camera = vm.Camera.from_opencv(K, np.eye(4), SIZE)
     with pytest.raises(vm.InputError, match="view 1 differs"):
         vm.CameraArray([camera, camera.resized((8, 8))])
+
+
+def test_an_empty_list_of_coefficients_is_no_distortion():
+    cameras = vm.CameraArray.from_opencv(np.eye(3), np.eye(4)[None], (4, 4), distortion=[])
+    assert cameras[0].lens is None

@@ -1,5 +1,7 @@
 """`accumulate` against face ids and `np.add.at`."""
 
+import warnings
+
 import numpy as np
 import pytest
 from support.rendering import cube, scene_of, square, translations
@@ -109,3 +111,12 @@ def test_wrong_arguments_are_named(renderer, boxes):
     ]:
         with pytest.raises(vm.InputError, match=complaint):
             renderer.accumulate(*arguments, **options)
+
+
+def test_black_and_white_masks_get_a_warning(renderer, boxes):
+    white = np.full((1, *SIZE[::-1]), 255, np.uint8)
+    with pytest.warns(vm.VastmeshWarning, match="pass `mask > 0`"):
+        renderer.accumulate(*boxes, CAMERAS[:1], white, classes=2)
+    with warnings.catch_warnings(action="error"):
+        for masks in (white > 0, white < 0):
+            renderer.accumulate(*boxes, CAMERAS[:1], masks, classes=2)

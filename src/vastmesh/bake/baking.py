@@ -37,7 +37,7 @@ from vastmesh.core.sizes import format_size, parse_size
 from vastmesh.core.stamps import Stamp, stamp
 from vastmesh.core.stamps import stamps as stamps_of
 from vastmesh.core.terminal import progress_bar
-from vastmesh.formats.reading import is_cloud_file, read_source
+from vastmesh.formats.reading import MODEL_SUFFIXES, is_cloud_file, read_source
 from vastmesh.formats.writing import texture_files
 
 Source = PathLike | Mesh | Points
@@ -150,6 +150,11 @@ def write_baked(
 
     try:
         prepare_output(target, _files_of(source), overwrite=overwrite)
+        if target.suffix.lower() in MODEL_SUFFIXES:  # `open` would take it for such a file.
+            raise InputError(
+                f"cannot bake to {output}: an asset's name should end in .vmesh; to write a "
+                f"{target.suffix} file, use export"
+            )
         with scratch_for(target) as scratch, ExitStack() as stack:
             memory_bytes = parse_size(options.memory)
             compilers = 0 if options.executor else spare_processes(options.workers, memory_bytes)

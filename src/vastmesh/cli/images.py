@@ -52,6 +52,8 @@ def save_image(path: Path, pixels: Array, threads: int = 1) -> None:
             case _:
                 import tifffile
 
-                tifffile.imwrite(
-                    file, pixels, photometric="rgb" if pixels.ndim == 3 else "minisblack"
-                )
+                if pixels.ndim < 3:
+                    tifffile.imwrite(file, pixels)
+                else:
+                    kind = "rgb" if pixels.shape[2] >= 3 else "minisblack"
+                    tifffile.imwrite(file, pixels, photometric=kind, planarconfig="contig")

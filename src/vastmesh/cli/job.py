@@ -14,6 +14,7 @@ from vastmesh.core.cameras.camera import Camera
 from vastmesh.core.cores import core_count
 from vastmesh.core.sizes import format_size
 from vastmesh.render import FrameStats, Renderer, RendererStats
+from vastmesh.render.outputs import OUTPUTS
 from vastmesh.render.request import checked_request
 from vastmesh.scene import Scene
 
@@ -72,7 +73,9 @@ def render_still(
     frame = renderer.render(job.scene, camera, outputs=job.outputs, **job.frame_options._asdict())
     for output, file in files.items():
         save_image(file, frame.images[output], core_count())
-        say(f"{file}: {output}, {camera.size[0]} x {camera.size[1]}")
+        rows = f"{len(frame.images[output]):,} instances"
+        size = rows if OUTPUTS[output].is_for_instances else "{} x {}".format(*camera.size)
+        say(f"{file}: {output}, {size}")
     if stats:
         show_stats(frame.stats, renderer.stats)
 

@@ -26,7 +26,7 @@ def numeric_array(value: ArrayLike, name: str, *shapes: tuple[int | None, ...]) 
     if array.dtype.kind not in "iuf":
         raise InputError(f"{name} must hold numbers, not {array.dtype}")
     if array.shape not in shapes and not any(_fits(array.shape, shape) for shape in shapes):
-        wanted = " or ".join(str(shape).replace("None", "N") for shape in shapes)
+        wanted = " or ".join(str(shape).replace("None", "N") for shape in dict.fromkeys(shapes))
         raise InputError(f"{name} must have shape {wanted}, not {array.shape}")
     return array
 

@@ -1,17 +1,22 @@
 """Rendering a set of views: claiming the folder, reporting progress, and the summary."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from vastmesh.cli.batch.folder import View, claim_folder
 from vastmesh.cli.batch.local import render_views
 from vastmesh.cli.batch.remote import render_views_on
 from vastmesh.cli.console import note, say
 from vastmesh.cli.job import RenderJob, show_stats
+from vastmesh.core.arrays import Array
 from vastmesh.core.cameras.camera import Camera
+from vastmesh.core.errors import warn
 from vastmesh.core.terminal import progress_bar
 from vastmesh.render import FrameStats
 
@@ -44,6 +49,34 @@ def render_set(
     seconds = time.perf_counter() - started
     resumed = f"; {kept:,} were already there" if kept else ""
     say(f"{folder}: {len(views):,} views rendered in {seconds:.1f} s{resumed}")
+
+
+def warn_if_unseen(bounds: Array, cameras: Sequence[Camera]) -> None:
+    """Warn of a set that is plainly in other coordinates than the model within `bounds`."""
+    center, radius = bounds.mean(axis=0), float(np.linalg.norm(bounds[1] - bounds[0])) / 2
+    if not any(_may_see(camera, center, radius) for camera in cameras):
+        warn(
+            f"none of the cameras sees the model, which lies around {_text(center)}, with the "
+            f"first camera at {_text(cameras[0].position)}: they may be in different coordinates"
+        )
+
+
+def _may_see(camera: Camera, center: Array, radius: float) -> bool:
+    """Return False only if a sphere is under a pixel wide, or outside the cone around the image."""
+    offset = center - camera.position
+    distance = float(np.linalg.norm(offset))
+    if not distance > radius or camera.is_wide or camera.is_orthographic:
+        return True
+    corners = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * camera.size - 0.5
+    rays = camera.unproject(corners, distance=np.ones(4)) - camera.position
+    forward = camera.world_to_camera[2, :3]
+    angles = np.arccos((np.vstack([offset / distance, rays]) @ forward).clip(-1, 1))
+    spread = math.asin(radius / distance)
+    return 2 * spread * camera.K[0, 0] >= 1 and not angles[0] - spread > angles[1:].max()
+
+
+def _text(point: Array) -> str:
+    return "({:.7g}, {:.7g}, {:.7g})".format(*point)
 
 
 def _render_here(job: RenderJob, views: Sequence[View], stats: bool) -> None:

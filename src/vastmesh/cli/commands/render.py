@@ -23,7 +23,8 @@ def render(
         Option(
             metavar="LIST",
             help="Any of color, radiance, shadow, depth, distance, normal, position, instance, "
-            "part, face and point, with commas between.",
+            "part, face, point, label, uv, barycentric, boxes and pixel_counts, with commas "
+            "between.",
         ),
     ] = "color",
     size: Annotated[
@@ -179,7 +180,7 @@ def render(
             render_still(job, renderer, still, files, stats=stats)
         return
 
-    from vastmesh.cli.batch.run import render_set
+    from vastmesh.cli.batch.run import render_set, warn_if_unseen
 
     if is_video and orbit is None and (seconds is not None or not cameras):
         views = video.flight(scene, keys or views, seconds, rate)
@@ -188,6 +189,7 @@ def render(
     elif size:
         views = [camera.resized(size_px) for camera in views]
     if cameras:
+        warn_if_unseen(scene.bounds, views)
         home = cameras if cameras.is_dir() else cameras.parent
         sources += [cameras, *(home / camera.name for camera in views if camera.name)]
     if is_video:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vastmesh.core.arrays import Array, numeric_array
+from vastmesh.core.arrays import Array, any_array, numeric_array
 from vastmesh.core.cameras import poses
 from vastmesh.core.cameras.lens import Lens, points_array, unit
 from vastmesh.core.cameras.pixels import Intrinsics, in_pixels, normalised, rim
@@ -409,7 +409,8 @@ def _intrinsics(K: ArrayLike) -> Intrinsics:
 
 
 def _lens(distortion: ArrayLike | None, fisheye: bool) -> Lens | None:
-    if distortion is None:
+    # ROS gives a camera without distortion an empty list.
+    if distortion is None or not any_array(distortion, "distortion").size:
         return Lens((0, 0, 0, 0), fisheye) if fisheye else None
     lens = Lens(distortion, fisheye)
     return None if lens == _NO_DISTORTION else lens

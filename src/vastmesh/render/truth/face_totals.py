@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from vastmesh.core.arrays import Array, numbers_or_bools
 from vastmesh.core.cameras.camera import Camera
-from vastmesh.core.errors import InputError
+from vastmesh.core.errors import InputError, warn
 from vastmesh.core.sizes import MIB
 from vastmesh.gpu import Buffer
 from vastmesh.gpu.device import UNIFORM
@@ -154,6 +154,14 @@ class Accumulator:
 
     def totals(self, loop: FrameLoop) -> FaceTotals:
         self._move_to_host(loop.runner)
+        votes = self._totals.votes
+        if votes is None or self._classes != 2 or votes[:, 1].any():
+            return self._totals
+        if skipped := int(self._totals.pixels.sum() - votes.sum()):
+            warn(
+                f"no pixel voted for class 1, and {skipped:,} had no class; if the masks are "
+                "black and white, pass `mask > 0`"
+            )
         return self._totals
 
     @property
