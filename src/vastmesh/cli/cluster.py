@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from vastmesh.core.errors import InputError, VastmeshError
+from vastmesh.core.errors import InputError, VastmeshError, install_line
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -19,7 +19,7 @@ def dask_client(address: str) -> Iterator["Client"]:
         from distributed import Client, KilledWorker
         from distributed.client import FutureCancelledError
     except ImportError as error:
-        raise InputError("--scheduler needs Dask: install vastmesh's [dask] extra") from error
+        raise InputError(f"--scheduler needs Dask: {install_line('dask')}") from error
 
     try:
         client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)

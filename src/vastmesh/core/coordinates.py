@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.errors import InputError, warn
+from vastmesh.core.errors import InputError, install_line, warn
 
 if TYPE_CHECKING:
     from pyproj import CRS, Transformer
@@ -36,7 +36,7 @@ def checked_crs(value: CrsLike) -> "CRS":
     try:
         import pyproj
     except ImportError as error:
-        raise InputError("coordinate systems need `pip install vastmesh[geotiff]`") from error
+        raise InputError(f"coordinate systems need {install_line('geotiff')}") from error
     try:
         return pyproj.CRS.from_user_input(value)
     except pyproj.exceptions.CRSError as error:

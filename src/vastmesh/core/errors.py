@@ -40,6 +40,11 @@ class VastmeshWarning(UserWarning):
     """Part of a file was left out, and the rest is usable."""
 
 
+def install_line(extra: str) -> str:
+    """Return the command that adds an extra to an installed vastmesh. zsh needs the quotes."""
+    return f'`pip install "vastmesh[{extra}]"`'
+
+
 def warn(message: str) -> None:
     """Give a `VastmeshWarning` that the bake cache will repeat whenever the bake is reused."""
     if (messages := _recorded.get()) is not None:

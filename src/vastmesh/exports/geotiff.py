@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.errors import FileError, InputError
+from vastmesh.core.errors import FileError, InputError, install_line
 from vastmesh.core.files import SIGNATURE, replace_file, work_folder
 from vastmesh.core.sizes import MIB
 
@@ -124,7 +124,7 @@ def writing_geotiffs() -> Iterator[Callable[[Path, Grid, float | None], GeoTiff]
     try:
         import rasterio
     except ImportError as error:
-        raise InputError("writing a GeoTIFF needs `pip install vastmesh[geotiff]`") from error
+        raise InputError(f"writing a GeoTIFF needs {install_line('geotiff')}") from error
 
     begun: dict[Path, GeoTiff] = {}
 

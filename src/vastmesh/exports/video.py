@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vastmesh.core.arrays import Array, number_in, numeric_array
-from vastmesh.core.errors import FileError, InputError
+from vastmesh.core.errors import FileError, InputError, install_line
 from vastmesh.core.files import PathLike, atomic_write, prepare_output
 from vastmesh.render import Frame
 
@@ -50,7 +50,7 @@ def import_av() -> Any:
     try:
         import av
     except ImportError as error:
-        raise InputError("writing a video needs `pip install vastmesh[video]`") from error
+        raise InputError(f"writing a video needs {install_line('video')}") from error
     return av
 
 

@@ -10,7 +10,7 @@ from vastmesh.core import coordinates
 from vastmesh.core.arrays import Array, numeric_array
 from vastmesh.core.axes import UpAxis
 from vastmesh.core.coordinates import SCENE_FROM_MAP, describe, height_unit_m, unit_m
-from vastmesh.core.errors import InputError, warn
+from vastmesh.core.errors import InputError, install_line, warn
 
 if TYPE_CHECKING:
     from pyproj import CRS
@@ -101,7 +101,7 @@ def _sun_east_north_up(when: datetime, lon: float, lat: float) -> Array:
     try:
         from astral import Observer, sun
     except ImportError as error:
-        raise InputError("the sun's place needs `pip install vastmesh[geotiff]`") from error
+        raise InputError(f"the sun's place needs {install_line('geotiff')}") from error
 
     angles = sun.zenith_and_azimuth(Observer(lat, (lon + 180) % 360 - 180), when.astimezone(UTC))
     zenith, azimuth = np.radians(angles)

@@ -8,7 +8,7 @@ from typing import Any
 
 from vastmesh.core.axes import UpAxis
 from vastmesh.core.cameras.camera import Camera, Size
-from vastmesh.core.errors import InputError
+from vastmesh.core.errors import InputError, install_line
 from vastmesh.core.files import PathLike
 from vastmesh.scene import PointStyle
 from vastmesh.scene.opening import Source
@@ -84,7 +84,8 @@ def needing_extra(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InputError(f"{error.name} is missing: install vastmesh's [{name}] extra") from error
+        message = f"{error.name} is missing: add the [{name}] extra with {install_line(name)}"
+        raise InputError(message) from error
 
 
 def _is_notebook() -> bool:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import quote, urlsplit
 
-from vastmesh.core.errors import FileError, InputError
+from vastmesh.core.errors import FileError, InputError, install_line
 from vastmesh.core.files import PathLike
 from vastmesh.core.sizes import GIB, MIB
 
@@ -207,9 +207,7 @@ class _RemoteReader:
             self._connection = _connection(scheme, location.storage_options)
             self._url = location.address if scheme == "s3" else _request_url(location.address)
         except ImportError as error:
-            raise FileError(
-                f"reading {location.name} needs `pip install vastmesh[remote]`"
-            ) from error
+            raise FileError(f"reading {location.name} needs {install_line('remote')}") from error
         except (TypeError, ValueError) as error:
             reason = _URL_SECRETS.sub("", str(error))
             raise FileError(f"cannot read {location.name}: {reason}") from None

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from vastmesh.core.errors import FileError
+from vastmesh.core.errors import FileError, install_line
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -81,7 +81,7 @@ def opened(image: ImageFile) -> Iterator[BinaryIO]:
     except Exception as error:  # the decoders' errors share no narrower base
         cause = " ".join(str(error).split())
         if "imagecodecs" in cause:
-            cause = "its compression needs `pip install vastmesh[tiff]`"
+            cause = f"its compression needs {install_line('tiff')}"
         raise FileError(f"cannot decode {name_of(image)}: {cause}") from error
 
 

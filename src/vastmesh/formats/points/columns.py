@@ -10,7 +10,7 @@ import numpy as np
 from vastmesh.core.arrays import Array
 from vastmesh.core.axes import UpAxis
 from vastmesh.core.coordinates import checked_crs, crs_text
-from vastmesh.core.errors import InputError, VastmeshError
+from vastmesh.core.errors import InputError, VastmeshError, install_line
 from vastmesh.core.points.source import AXES, CHANNELS, MAX_POINTS, SourceCloud
 from vastmesh.core.terminal import escaped
 from vastmesh.formats.source import Source
@@ -89,7 +89,7 @@ def library(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise InputError("LAS, LAZ and E57 files need `pip install vastmesh[points]`") from error
+        raise InputError(f"LAS, LAZ and E57 files need {install_line('points')}") from error
 
 
 @contextmanager

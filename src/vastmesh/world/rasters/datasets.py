@@ -14,7 +14,7 @@ import numpy as np
 
 from vastmesh.asset.file.storage import Location, absolute_address, is_url
 from vastmesh.core.arrays import Array
-from vastmesh.core.errors import FileError
+from vastmesh.core.errors import FileError, install_line
 from vastmesh.core.files import PathLike
 from vastmesh.core.sizes import MIB
 from vastmesh.core.stamps import Stamp, stamps
@@ -39,7 +39,7 @@ def import_rasterio(name: object) -> Any:
         import pyproj  # noqa: F401
         import rasterio
     except ImportError as error:
-        raise FileError(f"reading {name} needs `pip install vastmesh[geotiff]`") from error
+        raise FileError(f"reading {name} needs {install_line('geotiff')}") from error
     return rasterio
 
 
