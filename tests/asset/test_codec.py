@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.clouds import scan_lines
 from support.hierarchies import batch_of, write
 
 import vastmesh as vm
@@ -204,8 +205,10 @@ def test_the_gpu_decodes_what_the_host_does(gpu, mixed, lumpy):
 def test_the_gpu_decodes_points_as_the_host_does(gpu, tmp_path):
     random = np.random.default_rng(0)
     narrow, wide = (random.integers(-side, side, (9000, 3)) for side in (3000, 2**31 - 4))
-    for positions in (narrow, wide, narrow[:1]):
+    for positions in (narrow, wide, narrow[:1], 3 * scan_lines(9000)):
         colors, others = random.integers(256, size=(2, *positions.shape))
+        if len(positions) > 1 and positions is not narrow:  # Repeats, and a common factor.
+            colors, others = (each[::3].repeat(3, axis=0) & 252 for each in (colors, others))
         points = vm.Points(
             positions, colors=colors, intensities=others[:, 0] * 200, classes=others[:, 1]
         )

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial import cKDTree
-from support.clouds import survey, write_las
+from support.clouds import scan_lines, survey, write_las
 
 import vastmesh as vm
 from vastmesh.asset.decoding import codec, point_pages
 from vastmesh.bake.out_of_core import workers
 from vastmesh.bake.out_of_core.process_pool import ThreadedProcessPool
-from vastmesh.bake.points import cloud, jobs, levels
+from vastmesh.bake.points import cloud, jobs, levels, sorting
 from vastmesh.core.pages.layout import PAGE_WORDS
 
 
@@ -130,6 +130,62 @@ def test_any_integers_come_back_exactly(tmp_path_factory, count, extents, class_
     assert asset.info().root_triangles <= 256
 
 
+def test_scan_lines_cost_little_more_than_their_noise(baked):
+    positions = scan_lines(60_000)
+    in_order, shuffled = (
+        baked(vm.Points(each))
+        for each in (positions, np.random.default_rng(0).permutation(positions))
+    )
+    assert np.array_equal(in_order.extract_points().positions, positions)
+    sizes = [
+        [kind.size_bytes for kind in each.info().pages.values()] for each in (in_order, shuffled)
+    ]
+    assert (np.divide(*sizes) < [0.85, 0.3]).all()
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+@pytest.mark.parametrize("factor", [1, 256, 257])
+def test_colours_of_16_bits_come_back(small_cells, baked, tmp_path, factor, indexed):
+    laspy = pytest.importorskip("laspy")
+    positions = scan_lines(7000)
+    colors = np.random.default_rng(0).integers(65535 // factor + 1, size=positions.shape) * factor
+    asset = baked(vm.Points(positions, colors=colors), point_indices=indexed)
+    vm.export(asset, tmp_path / "a.laz")
+    vm.export(asset, tmp_path / "a.ply")
+    las, again = laspy.read(tmp_path / "a.laz"), baked(tmp_path / "a.ply").extract_points()
+    for places, values, scale in (
+        (las.xyz, np.transpose([las.red, las.green, las.blue]), 1),
+        (again.positions, again.colors.astype(int), factor),
+    ):
+        assert np.array_equal(values[np.lexsort(places.T)] * scale, colors[np.lexsort(positions.T)])
+    means = asset.extract_points(max_points=300).colors / (257 if factor == 1 else 1)
+    assert abs(means.mean() - 255 / np.sqrt(3)) < 8  # The root of the mean square.
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 99), lifts=st.tuples(*[st.sampled_from([0, 3, 24])] * 3))
+def test_runs_are_sorted_along_the_curve_and_searched(seed, lifts):
+    rng = np.random.default_rng(seed)
+    points = np.zeros((300, 6), np.uint32)
+    points[:, :3] = rng.integers(2**32, size=(300, 3)) >> rng.choice([0, 17, 29], (300, 1))
+    points[:, 5], lifts = np.arange(300), np.array(lifts)
+
+    def key(row):
+        digits = (f"{int(row[axis]) << int(lifts[axis]):056b}" for axis in (2, 1, 0))
+        return [*zip(*digits, strict=True)]
+
+    expected = [*sorted(points[:200].tolist(), key=key), *sorted(points[200:].tolist(), key=key)]
+    sorting.sort_runs(points, np.array([0, 200]), np.array([200, 100]), lifts)
+    assert points.tolist() == expected
+
+    rows, bits, counts = np.arange(200), rng.integers(1, 34, 200), np.empty(200)
+    sorting.count_nearby(points[:200], lifts, rows, bits, counts)
+    places = points[:200, :3].astype(np.int64) << lifts
+    lows = places - (1 << bits - 1)[:, None] >> bits[:, None]
+    offsets = (places >> bits[:, None, None]) - lows[:, None]
+    assert np.array_equal(counts, np.isin(offsets, (0, 1)).all(axis=2).sum(axis=1))
+
+
 def test_floats_get_a_fine_grid_in_spite_of_outliers(baked):
     positions = np.random.default_rng(0).random((5000, 3)).astype(np.float32)
     positions[:2] = [[1e4, 0, 0], [np.inf, 0, 0]]
@@ -200,7 +256,8 @@ def test_a_damaged_page_decodes_to_a_page_or_an_error(surveyed):
     rng, failures = np.random.default_rng(0), 0
     for _ in range(300):
         content = np.array(whole)
-        content[rng.integers(point_pages.HEAD.itemsize, size=3)] = rng.integers(256, size=3)
+        reach = rng.choice([point_pages.HEAD.itemsize, len(content)])
+        content[rng.integers(reach, size=3)] = rng.integers(256, size=3)
         try:
             assert len(point_pages.decode_points(content.data)) <= PAGE_WORDS
         except codec.DECODE_ERRORS:

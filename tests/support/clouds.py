@@ -58,3 +58,12 @@ def splatted(positions, camera, side=1):
     shifts = slack * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
     is_sure = np.all([nearest(shift) == index for shift in shifts], axis=0)
     return np.where(index < 0, np.inf, depths[index]), index, is_sure
+
+
+def scan_lines(count, seed=0):
+    """Return integer positions from a mirror that swings to and fro, over ground with woods."""
+    rng, (line, place) = np.random.default_rng(seed), np.divmod(np.arange(count), 150)
+    along = 200 * np.where(line % 2, 149 - place, place)
+    heights = rng.normal(0, 4, count) + (place > 110) * rng.uniform(0, 1500, count)
+    ground = np.column_stack([210 * line + 0.3 * along, along, np.zeros(count)])
+    return np.rint(ground + heights[:, None] * [0.05, 0.2, 1] + rng.normal(0, 1, (count, 3)))

@@ -195,7 +195,7 @@ class Asset(PagedGeometry):
             raise InputError(f"{self.name} is a mesh: use extract")
         is_open = point_cuts.open_within(self, max_error, max_points)
         indexed = cloud.has_indices and bool(is_open.all())
-        parts = point_cuts.read_cut(self, is_open, indexed=indexed)
+        parts = point_cuts.read_cut(self, cloud, is_open, indexed=indexed)
         cut = point_cuts.CutPoints(*map(np.concatenate, zip(*parts, strict=True)))
         if indexed:
             order = np.argsort(cut.indices)

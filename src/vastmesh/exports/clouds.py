@@ -57,7 +57,7 @@ def export_cloud(
 
     def chunks() -> Iterator[Chunk]:
         done = 0
-        for cut in points.read_cut(asset, is_open, indexed=False):
+        for cut in points.read_cut(asset, cloud, is_open, indexed=False):
             shown = ~np.isin(cut.classes, hidden if cloud.class_counts else [])
             own = Chunk(*(each[shown] for each in (cut.positions(cloud), *cut[1:4])))
             for matrix in transforms:
@@ -77,6 +77,7 @@ def export_cloud(
         offsets,
         agreed_crs(crs, scene.crs if scene else asset.crs),
         cloud.has_colors,
+        cloud.color_factor or 1,
         bool(cloud.class_counts),
         cloud.intensity_coding if cloud.intensity_limits else None,
     )

@@ -23,6 +23,7 @@ class CutPoints(NamedTuple):
     coordinates: Array
     """(N, 3) int64, from the cloud's `center`."""
     colors: Array
+    """uint16 if the source's have 16 bits, and else uint8."""
     levels: Array
     """The intensities as they are stored, in 16 bits."""
     classes: Array
@@ -52,9 +53,11 @@ def open_within(geometry: PagedGeometry, max_error: object, max_points: object) 
     return is_open
 
 
-def read_cut(geometry: PagedGeometry, is_open: Array, *, indexed: bool) -> Iterator[CutPoints]:
+def read_cut(
+    geometry: PagedGeometry, cloud: CloudInfo, is_open: Array, *, indexed: bool
+) -> Iterator[CutPoints]:
     """Yield a cut's points, a few pages at a time. Their indices are read only if `indexed`."""
-    catalog = geometry.catalog
+    catalog, is_deep = geometry.catalog, cloud.color_factor is None
     chosen = selection.cut_links(catalog, is_open)
     links, homes = (
         catalog.links[chosen],
@@ -69,7 +72,14 @@ def read_cut(geometry: PagedGeometry, is_open: Array, *, indexed: bool) -> Itera
         ):
             points = unpack_points(words, ranges(own["first_cluster"], own["cluster_count"]))
             indices = np.full(len(points.places), -1)
-            if indexed and (index_page := int(catalog.face_pages[number])) != NONE:
-                indices[:] = geometry.read_page(index_page)[points.places]
-            parts.append((*points[1:], indices))
+            colors = points.colors * np.uint16(257) if is_deep else points.colors
+            if (indexed or is_deep) and (index_page := int(catalog.face_pages[number])) != NONE:
+                rows = (
+                    geometry.read_page(index_page).reshape(1 + is_deep, -1).take(points.places, 1)
+                )
+                if indexed:
+                    indices[:] = rows[0]
+                if is_deep:
+                    colors = colors & 0xFF00 | rows[1].view(np.uint8).reshape(-1, 4)[:, :3]
+            parts.append((points.coordinates, colors, *points[3:], indices))
         yield CutPoints(*map(np.concatenate, zip(*parts, strict=True)))

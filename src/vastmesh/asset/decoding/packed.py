@@ -38,6 +38,12 @@ CONSTANTS = {
     "WIDE_POINT_WORDS": WIDE_POINT_WORDS,
     "FIRST_CLUSTER_WORD": point_pages.FIRST_CLUSTER_WORD,
     "HEAD_BYTES": point_pages.HEAD.itemsize,
+    "CLUSTERS_PER_PREDICTOR": point_pages.CLUSTERS_PER_PREDICTOR,
+    "PLANE_BYTES": point_pages.PLANE_BYTES,
+    "POINT_SLOPE_BITS": point_pages.SLOPE_BITS,
+    "TOKEN_BITS": point_pages.TOKEN_BITS,
+    **{f"PLANE_{plane.name}": plane.value for plane in point_pages.Plane},
+    **{f"CHANGE_{change.name}": change.value for change in point_pages.Change},
     "MAX_POINT_CLUSTERS": point_pages.HEAD["point_counts"].itemsize,
     **{f"HEAD_{name.upper()}": offset for name, offset in point_pages.OFFSETS.items()},
 }
@@ -66,12 +72,10 @@ def pack_pages(kind: int, frames: Sequence[bytes]) -> Sequence[Array | PackedPag
 
 
 def _pack_points(kind: int, content: memoryview) -> PackedPage:
-    """The head and the planes lose their padding."""
-    column_count = point_pages.COLUMNS if kind == PageKind.POINTS else 1
-    counts, word_count = point_pages.checked_counts(content, column_count)
-    count, step = sum(counts), point_pages.PLANE_BYTES
-    planes = (content[start : start + count] for start in range(step, len(content), step))
-    joined = b"".join((content[: point_pages.HEAD.itemsize], *planes))
+    if kind == PageKind.POINT_INDICES:
+        return PackedPage(4 * point_pages.checked_source_head(content)[0], kind, content, b"", 0)
+    counts, word_count = point_pages.checked_counts(content)
+    joined = point_pages.without_padding(content, sum(counts))
     return PackedPage(4 * word_count, kind, memoryview(joined), b"", 0)
 
 

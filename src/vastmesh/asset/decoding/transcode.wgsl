@@ -64,8 +64,10 @@ fn transcode(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_inde
         return;
     }
     if kind == KIND_POINTS || kind == KIND_POINT_INDICES {
-        if group.y == 0u {
-            decode_points(content, kind == KIND_POINTS, thread);
+        if group.y == 0u && kind == KIND_POINTS {
+            decode_points(content, thread);
+        } else if group.y == 0u {
+            decode_point_indices(content, thread);
         }
         return;
     }

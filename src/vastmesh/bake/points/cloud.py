@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import count
+from itertools import compress, count
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from vastmesh.bake.out_of_core.workers import POINTS_PER_JOB
 from vastmesh.bake.points import jobs
 from vastmesh.bake.points.grid import choose_grid
 from vastmesh.bake.points.levels import LEFT_POINTS, Plan
-from vastmesh.bake.points.source import Coding, Slabs, Survey, survey
+from vastmesh.bake.points.source import WIDENINGS, Coding, Slabs, Survey, survey
 from vastmesh.bake.points.writer import write_cloud
 from vastmesh.core.arrays import Array
 from vastmesh.core.color import full_scale
@@ -80,13 +80,13 @@ def bake_cloud(
     page = np.zeros((), POINT_PAGE)
     page["steps_per_unit"] = grid.steps_per_unit
     page["flags"] = ClusterFlag.COLORS * info.has_colors | HAS_CLASSES * bool(info.class_counts)
-    page["intensity_offset"], page["intensity_scale"] = coding[2:]
+    page["intensity_offset"], page["intensity_scale"] = info.intensity_coding
     keys = count(0, _KEYS_PER_JOB)
 
     def plan(job_count: int) -> Plan:
         return Plan(grid, page, has_indices, next(keys), job_count == 1)
 
-    cells = list(_cells(scattered))
+    cells = list(_cells(scattered, np.dtype((np.void, coding.record.itemsize))))
     work = ((cell, plan(len(cells))) for cell in cells)
     rounds = [runner.run("round0", jobs.bake_cell, jobs.Chunk, work, reporter(_CELLS, len(cells)))]
     runner.discard(scattered)
@@ -103,9 +103,10 @@ def bake_cloud(
 
 
 def _joined(surveys: list[Survey]) -> Survey:
-    ranges, decimals, class_counts, samples = zip(*surveys, strict=True)
+    ranges, decimals, class_counts, samples, are_widened = zip(*surveys, strict=True)
     ends = np.transpose([np.min(ranges, axis=0)[:, 0], np.max(ranges, axis=0)[:, 1]])
-    return Survey(ends, np.max(decimals, 0), np.sum(class_counts, 0), np.concatenate(samples))
+    counts, sample = np.sum(class_counts, 0), np.concatenate(samples)
+    return Survey(ends, np.max(decimals, 0), counts, sample, np.all(are_widened, 0))
 
 
 def _describe(
@@ -126,6 +127,7 @@ def _describe(
     grid = choose_grid(cloud, whole.ranges[:3].T, whole.decimals[0], sample, precision)
     brightest, (low, high) = whole.ranges[3, 1], whole.ranges[4].tolist()
     white = full_scale(brightest, "red" in types and types["red"].kind != "f")
+    widenings = [*compress(WIDENINGS, whole.are_widened)] if white == 65535 else WIDENINGS
     is_stored_as_is = low > high or (whole.decimals[1] == 0 and 0 <= low <= high <= 65535)
     offset, scale = (0.0, 1.0) if is_stored_as_is else (low, (high - low) / 65535 or 1.0)
     intensities = whole.sample[np.isfinite(whole.sample[:, 3]), 3]
@@ -138,6 +140,7 @@ def _describe(
         center=tuple((grid.first + grid.center).tolist()),
         skipped=skipped,
         has_colors=bool(brightest > 0),  # Formats with a place for colour hold zeros without it.
+        color_factor=widenings[0] if widenings else None,
         has_indices=has_indices,
         intensity_limits=_limits(intensities) if has_intensity else None,
         intensity_coding=(offset, scale),
@@ -146,7 +149,7 @@ def _describe(
         crs=cloud.crs,
         up=cloud.up,
     )
-    return Coding(grid, white, offset, scale), info
+    return Coding(grid, white, offset, scale, not widenings), info
 
 
 def _limits(values: Array) -> tuple[float, float]:
@@ -154,7 +157,7 @@ def _limits(values: Array) -> tuple[float, float]:
     return low, high
 
 
-def _cells(slabs: list[Done[jobs.Scattered]]) -> Iterator[Cell]:
+def _cells(slabs: list[Done[jobs.Scattered]], row: np.dtype[np.void]) -> Iterator[Cell]:
     """No plane parts equal points, so a cell that is overfull is shared out by its slabs."""
     cell_count = len(slabs[0].result.counts)
     for number, counts in enumerate(np.transpose([slab.result.counts for slab in slabs])):
@@ -163,4 +166,4 @@ def _cells(slabs: list[Done[jobs.Scattered]]) -> Iterator[Cell]:
         shares *= total > 1.5 * POINTS_PER_JOB
         for share in np.unique(shares):
             places = [slabs[i].place for i in found[shares == share].tolist()]
-            yield Cell(number, cell_count, jobs.ROW, places)
+            yield Cell(number, cell_count, row, places)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vastmesh.asset.encoding.point_encoder import POINT, ROW_WORDS
+from vastmesh.asset.encoding.point_encoder import INDEX_WORD, ROW_WORDS
 from vastmesh.bake.out_of_core.cells import PLANE_SCALE, Cell, descend
 from vastmesh.bake.out_of_core.places import (
     Place,
@@ -14,15 +14,12 @@ from vastmesh.bake.out_of_core.places import (
     save_bytes,
 )
 from vastmesh.bake.points.grid import Grid
-from vastmesh.bake.points.levels import Plan, build_levels, source_runs
-from vastmesh.bake.points.sorting import copy_row
+from vastmesh.bake.points.levels import Levels, Origins, Plan, build_levels, source_runs
 from vastmesh.bake.points.source import Coding, Slabs
 from vastmesh.core.arrays import Array
 from vastmesh.core.jit import kernel, squared_distance, u32
 from vastmesh.core.pages.layout import POINT_PAGE
 from vastmesh.core.runs import offsets_of
-
-ROW = np.dtype((np.void, POINT.itemsize))
 
 
 class Scattered(NamedTuple):
@@ -49,30 +46,41 @@ def scatter(place: Place, slabs: Slabs, span: slice, coding: Coding, planes: Arr
 
 
 def bake_cell(place: Place, cell: Cell, plan: Plan) -> Chunk:
-    points = _words(cell.read()[0])
-    return _build(place, points, source_runs(points, plan.grid), plan)
+    points, origins = _parted(_words(cell.read()[0]))
+    return _kept(place, build_levels(points, source_runs(points, plan.grid), plan, origins))
 
 
 def bake_leftovers(place: Place, earlier: list[Place], plan: Plan) -> Chunk:
     """Build further levels on the samples that some jobs of the round before left."""
     left = (load_arrays(leftovers_place(each)) for each in earlier)
     points, runs = map(np.concatenate, zip(*left, strict=True))
-    return _build(place, points, runs, plan)
+    return _kept(place, build_levels(points, runs, plan))
 
 
 def warm_up() -> None:
     """Load the kernels of a cell, by baking one point."""
     zeros, ones = np.zeros(3, np.int64), np.ones(3)
-    grid, points = Grid(ones, ones, zeros, zeros, ones, ones), _words(np.zeros(1, POINT))
-    build_levels(points, source_runs(points, grid), Plan(grid, np.zeros((), POINT_PAGE), True))
+    grid = Grid(ones, ones, zeros, zeros, ones, ones)
+    points, origins = _parted(np.zeros((1, ROW_WORDS), np.uint32))
+    plan = Plan(grid, np.zeros((), POINT_PAGE), True)
+    build_levels(points, source_runs(points, grid), plan, origins)
 
 
-def _words(points: Array) -> Array:
-    return points.view(np.uint32).reshape(-1, ROW_WORDS)
+def _words(records: Array) -> Array:
+    return records.view(np.uint32).reshape(-1, records.itemsize // 4)
 
 
-def _build(place: Place, points: Array, runs: Array, plan: Plan) -> Chunk:
-    levels = build_levels(points, runs, plan)
+def _parted(rows: Array) -> tuple[Array, Origins]:
+    """Return a cell's points, numbered in their order, and what they leave aside."""
+    origins = Origins(
+        rows[:, INDEX_WORD].copy(), rows.view(np.uint8)[:, 4 * ROW_WORDS :][:, :3].copy()
+    )
+    points = np.ascontiguousarray(rows[:, :ROW_WORDS])
+    points[:, INDEX_WORD] = np.arange(len(points))
+    return points, origins
+
+
+def _kept(place: Place, levels: Levels) -> Chunk:
     save_bytes(place, [np.frombuffer(b"".join(levels.frames), np.uint8)])
     save_arrays(leftovers_place(place), [levels.points.copy(), levels.runs])
     return Chunk(levels.groups, levels.links)
@@ -94,5 +102,7 @@ def _find_runs(points: Array, units: Array, planes: Array, runs: Array, sizes: A
 @kernel
 def _sort_into_runs(points: Array, runs: Array, ends: Array, ordered: Array) -> None:
     for i in range(len(points)):
-        copy_row(points, i, ordered, ends[runs[i]])
+        at = u32(ends[runs[i]])
+        for word in range(points.shape[1]):
+            ordered[at, word] = points[i, word]
         ends[runs[i]] += 1

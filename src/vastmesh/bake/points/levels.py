@@ -11,10 +11,16 @@ import numpy as np
 from vastmesh.asset.decoding.codec import frame_checksum
 from vastmesh.asset.decoding.point_pages import HEAD, floats_of, halves_of
 from vastmesh.asset.encoding.batch import ENCODED_LINK, SOURCE
-from vastmesh.asset.encoding.point_encoder import INDEX_COLUMNS, POINT, POINT_COLUMNS, encode_pages
+from vastmesh.asset.encoding.point_encoder import (
+    INDEX_WORD,
+    POINT,
+    encode_indices,
+    encode_points,
+    scan_order,
+)
 from vastmesh.bake.points.grid import Grid
 from vastmesh.bake.points.sampling import sample_groups
-from vastmesh.bake.points.sorting import WORK_WORDS, sort_points
+from vastmesh.bake.points.sorting import sort_runs
 from vastmesh.bake.points.spacing import set_apart, size_clusters
 from vastmesh.core.arrays import Array
 from vastmesh.core.jit import kernel, u32
@@ -39,7 +45,8 @@ _BLOAT = 1.25
 RUN = np.dtype(
     [("key", "<i8"), ("count", "<i8"), ("level", "<i8"), ("bits", "<i8"), ("is_sorted", "?")]
 )
-"""The sample of the group `key`, in voxels of 2^bits a side; or a cluster of source points."""
+"""The sample of the group `key`, in voxels of 2^bits a side, or one cluster of that; or a cluster
+of source points."""
 
 CODED_GROUP = np.dtype(
     [
@@ -66,6 +73,14 @@ class Plan(NamedTuple):
     """The job ends in the root."""
 
 
+class Origins(NamedTuple):
+    """What only the pages of indices hold, by the `index` that source points have within a job."""
+
+    indices: Array
+    low_bytes: Array
+    """(N, 3) of 16-bit colours, or else (N, 0)."""
+
+
 class Levels(NamedTuple):
     groups: Array
     links: Array
@@ -78,7 +93,7 @@ class Levels(NamedTuple):
 
 def source_runs(points: Array, grid: Grid) -> Array:
     """Sort source points in place and give them their radii. Return their clusters as `RUN`s."""
-    sort_points(points, grid.lifts, np.empty_like(points), np.empty(WORK_WORDS, np.int64))
+    sort_runs(points, np.zeros(1, np.int64), np.array([len(points)]), grid.lifts)
     counts = _even_counts(np.array([len(points)]))[0]
     counts, radii, is_parted = size_clusters(points, counts, grid)
     points.view(POINT)["radius"][:, 0] = halves_of(radii).repeat(counts)
@@ -88,13 +103,14 @@ def source_runs(points: Array, grid: Grid) -> Array:
     return runs
 
 
-def build_levels(points: Array, runs: Array, plan: Plan) -> Levels:
+def build_levels(points: Array, runs: Array, plan: Plan, origins: Origins | None = None) -> Levels:
     """`points` are rows of words, and are reordered."""
     groups, links, frames, key = [], [], list[bytes](), plan.first_key
     side = float((plan.grid.steps_per_unit / 2.0**plan.grid.lifts).max())
     while True:
         are_source = bool(runs["key"][0] == SOURCE)
-        level, own_links, firsts = _code_level(points, runs, plan, side, frames)
+        runs = runs if are_source else _sample_clusters(points, runs, side)
+        level, own_links, firsts = _code_level(points, runs, plan, origins, side, frames)
         level["key"], key = key + np.arange(len(level)), key + len(level)
         groups.append(level)
         links.append(own_links)
@@ -104,9 +120,10 @@ def build_levels(points: Array, runs: Array, plan: Plan) -> Levels:
             break
         starts = offsets_of(np.add.reduceat(runs["count"], firsts))
         least_bits = np.maximum.reduceat(runs["bits"], firsts)
-        are_sorted = np.logical_and.reduceat(runs["is_sorted"], firsts)
+        unsorted = np.flatnonzero(~np.logical_and.reduceat(runs["is_sorted"], firsts))
+        sort_runs(points, starts[unsorted], np.diff(starts)[unsorted], plan.grid.lifts)
         points, counts, bits = sample_groups(
-            points, starts, least_bits, are_sorted, plan.grid.lifts, are_source
+            points, starts, least_bits, plan.grid.lifts, are_source
         )
         level["error"], level["distance"] = side * 2.0**bits * [[_SPREAD], [np.sqrt(3)]]
         runs = np.zeros(len(level), RUN)
@@ -127,46 +144,58 @@ def _radii_of(points: Array) -> Array:
     return floats_of(points.view(POINT)["radius"][:, 0])
 
 
-def _sample_clusters(points: Array, totals: Array, spreads: Array) -> tuple[Array, Array]:
-    """Like `_even_counts`. A cluster has one radius, so points with much larger ones go apart."""
-    radii = _radii_of(points).astype(np.float64)
-    means = np.add.reduceat(radii, offsets_of(totals)[:-1]) / totals
-    limits = (_BLOAT**2 * (means**2 + spreads**2) - spreads**2).repeat(totals)
-    parts, owners = set_apart(points, totals, radii**2 > limits)
+def _spreads_of(runs: Array, side: float) -> Array:
+    return np.asarray((runs["key"] != SOURCE) * _SPREAD * side * 2.0 ** runs["bits"])
+
+
+def _sample_clusters(points: Array, runs: Array, side: float) -> Array:
+    """Cut runs into clusters. Each has one radius, so points with much larger ones go apart."""
+    radii, totals, spreads = _radii_of(points), runs["count"], _spreads_of(runs, side)
+    means = np.add.reduceat(radii, offsets_of(totals)[:-1], dtype=np.float64) / totals
+    limits = np.sqrt(_BLOAT**2 * (means**2 + spreads**2) - spreads**2)
+    parts, owners = set_apart(points, totals, radii > limits.repeat(totals))
     counts, pieces = _even_counts(parts)
-    return counts, np.bincount(owners, pieces).astype(np.int64)
+    clusters: Array = runs[owners.repeat(pieces)]
+    clusters["count"] = counts
+    return clusters
 
 
 def _code_level(
-    points: Array, runs: Array, plan: Plan, side: float, frames: list[bytes]
+    points: Array,
+    runs: Array,
+    plan: Plan,
+    origins: Origins | None,
+    side: float,
+    frames: list[bytes],
 ) -> tuple[Array, Array, Array]:
-    """Append the frames of some runs' groups. Return those, their links, and their first runs."""
-    grid, are_source = plan.grid, runs["key"][0] == SOURCE
-    spreads = (runs["key"] != SOURCE) * _SPREAD * side * 2.0 ** runs["bits"]
-    counts, pieces = runs["count"], np.ones(len(runs), np.int64)
-    if not are_source:
-        counts, pieces = _sample_clusters(points, runs["count"], spreads)
-    starts, run_starts = offsets_of(counts), offsets_of(pieces)
-    boxes = np.empty((2, len(counts), 3), np.int64)
+    """Append the frames of some clusters' groups. Return those, their links, and their firsts."""
+    grid, are_source, counts = plan.grid, runs["key"][0] == SOURCE, runs["count"]
+    starts, boxes = offsets_of(counts), np.empty((2, len(counts), 3), np.int64)
     _find_boxes(points, starts, boxes)
-    is_wide = np.logical_or.reduceat((boxes[1] - boxes[0] >> 16).any(axis=1), run_starts[:-1])
-    firsts = _first_runs(pieces.tolist(), is_wide.tolist())
-    edges = np.append(run_starts[firsts], len(counts))
+    is_wide = (boxes[1] - boxes[0] >> 16).any(axis=1)
+    starts_run = np.diff(runs["key"], prepend=SOURCE) != 0
+    firsts = _first_clusters(starts_run | are_source, is_wide)
+    edges = np.append(firsts, len(counts))
     sizes = np.diff(edges)
 
     own = _radii_of(points)
     means = np.add.reduceat(own, starts[:-1]) / counts
     radii = halves_of(np.minimum(np.maximum.reduceat(own, starts[:-1]), 2 * means))
-    spreads = halves_of(spreads).repeat(pieces)
+    spreads = halves_of(_spreads_of(runs, side))
     heads = np.zeros(len(firsts), HEAD)
     places = np.arange(len(firsts)).repeat(sizes), ranks(sizes)
     heads["point_counts"][places] = counts
     indices = iter([b""] * len(firsts))
-    if are_source and plan.has_indices:
-        indices = encode_pages(points, starts[edges], heads.copy(), INDEX_COLUMNS, grid.center[:0])
+    order = scan_order(points, starts) if are_source else np.arange(len(points), dtype=np.uint32)
+    if are_source and origins and (plan.has_indices or origins.low_bytes.size):
+        rows = points[:, INDEX_WORD][order]
+        known = origins.indices.take(rows) if plan.has_indices else np.zeros_like(rows)
+        indices = encode_indices(known, origins.low_bytes.take(rows, axis=0), starts[edges])
     heads["page"], heads["radii"][places], heads["spreads"][places] = plan.page, radii, spreads
     heads["page"]["flags"][np.logical_or.reduceat(is_wide, firsts)] |= ClusterFlag.WIDE.value
-    pages = encode_pages(points, starts[edges], heads, POINT_COLUMNS, grid.center)
+    pages = encode_points(
+        points, order, starts[edges], heads, grid.center, are_means=not are_source
+    )
     coded = [frame for pair in zip(pages, indices, strict=True) for frame in pair]
     frames += coded
 
@@ -179,25 +208,23 @@ def _code_level(
     groups["low"] = np.minimum.reduceat(low - reach, edges[:-1])
     groups["high"] = np.maximum.reduceat(high + reach, edges[:-1])
 
-    link_runs = firsts if are_source else np.arange(len(runs))
-    groups["link_count"] = 1 if are_source else np.diff(firsts, append=len(runs))
-    links = np.zeros(len(link_runs), ENCODED_LINK)
-    links["refined_by"] = runs["key"][link_runs]
-    links["first_cluster"] = places[1][run_starts[link_runs]]
-    links["cluster_count"] = np.add.reduceat(pieces, link_runs)
-    links["triangle_count"] = np.add.reduceat(runs["count"], link_runs)
+    starts_link = starts_run | (places[1] == 0)
+    link_starts = np.flatnonzero(starts_link)
+    groups["link_count"] = np.add.reduceat(starts_link, firsts, dtype=np.int64)
+    links = np.zeros(len(link_starts), ENCODED_LINK)
+    links["refined_by"], links["first_cluster"] = runs["key"][link_starts], places[1][link_starts]
+    links["cluster_count"] = np.diff(link_starts, append=len(counts))
+    links["triangle_count"] = np.add.reduceat(counts, link_starts)
     return groups, links, firsts
 
 
-def _first_runs(cluster_counts: list[int], are_wide: list[bool]) -> Array:
-    """Fill one page after another with whole runs."""
-    firsts, used, is_wide = [0], 0, False
-    for run, (count, has_wide) in enumerate(zip(cluster_counts, are_wide, strict=True)):
-        used, is_wide = used + count, is_wide or has_wide
-        if used > (MAX_WIDE_POINT_CLUSTERS if is_wide else MAX_POINT_CLUSTERS):
-            firsts.append(run)
-            used, is_wide = count, has_wide
-    return np.array(firsts)
+def _first_clusters(may_start: Array, are_wide: Array) -> Array:
+    """Fill one page after another."""
+    firsts, starts, wides = [0], may_start.tobytes() + b"\1", are_wide.tobytes()
+    while (first := firsts[-1]) < len(wides):
+        narrow_count = len(wides[first : first + MAX_POINT_CLUSTERS].partition(b"\1")[0])
+        firsts.append(starts.rindex(1, 0, first + max(narrow_count, MAX_WIDE_POINT_CLUSTERS) + 1))
+    return np.array(firsts[:-1])
 
 
 @kernel

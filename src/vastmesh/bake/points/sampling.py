@@ -9,31 +9,23 @@ import math
 import numpy as np
 
 from vastmesh.asset.encoding.point_encoder import COLOR_WORD, INDEX_WORD, INTENSITY_WORD
-from vastmesh.bake.points.sorting import WORK_WORDS, copy_row, lifted, parting_bits, sort_points
+from vastmesh.bake.points.sorting import copy_row, lifted, parting_bits
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import helper, i64, kernel, u32
+from vastmesh.core.jit import choose, helper, i64, kernel, u32
 
 _REDUCTION = 3
 """A group has at least this many times the points of its sample, unless that fits one voxel."""
-_WEIGHT, _INTENSITY, _OFFSET, _COLOR = range(4)
+_WEIGHT, _INTENSITY, _NEAREST, _COLOR = range(4)
 
 
 def sample_groups(
-    points: Array,
-    starts: Array,
-    least_bits: Array,
-    are_sorted: Array,
-    lifts: Array,
-    are_source: bool,
+    points: Array, starts: Array, least_bits: Array, lifts: Array, are_source: bool
 ) -> tuple[Array, Array, Array]:
-    """Return the samples of runs of points, each one's length, and log₂ of its voxels' side.
-
-    Runs that are not sorted are sorted here, in place.
-    """
+    """Return the samples of sorted runs, each one's length, and log₂ of its voxels' side."""
     longest, bits = int(np.diff(starts).max()), least_bits.copy()
     samples, counts = np.empty_like(points), np.empty(len(bits), np.int64)
-    scratch = np.empty((longest, 6)), np.empty(256, np.int64), np.empty(WORK_WORDS, np.int64)
-    _sample_groups(points, starts, are_sorted, lifts, are_source, *scratch, samples, counts, bits)
+    scratch = np.empty((longest + 1, 6)), np.empty(256, np.int64), np.empty(64, np.int64)
+    _sample_groups(points, starts, lifts, are_source, *scratch, samples, counts, bits)
     return samples[: counts.sum()], counts, bits
 
 
@@ -41,7 +33,6 @@ def sample_groups(
 def _sample_groups(
     points: Array,
     starts: Array,
-    are_sorted: Array,
     lifts: Array,
     are_source: bool,
     sums: Array,
@@ -54,8 +45,6 @@ def _sample_groups(
     used = 0
     for group in range(len(counts)):
         own, out = points[starts[group] : starts[group + 1]], samples[used:]
-        if not are_sorted[group]:
-            sort_points(own, lifts, out, work)
         for k in range(64):
             work[k] = 0
         for i in range(1, len(own)):
@@ -78,30 +67,30 @@ def _sample(
     for kind in range(256):
         slots[kind] = -1
     count = voxel_start = 0
-    mask, last = (1 << bits) - 1, lifted(points, 0, lifts)
-    for i in range(len(points)):
-        point = lifted(points, i, lifts)
-        if parting_bits(last, point) > bits:
-            voxel_start = count
+    mask, shifts = (1 << bits) - 1, (lifts[0], lifts[1], lifts[2])
+    last, nearest = lifted(points, 0, shifts), sums.view(np.int64)
+    for i in range(len(points)):  # Without branches, since a voxel has only a few points.
+        point = lifted(points, i, shifts)
+        voxel_start = choose(parting_bits(last, point) > bits, count, voxel_start)
         last, color = point, i64(points[i, COLOR_WORD])
-        if slots[u32(color >> 24)] < voxel_start:
-            slots[u32(color >> 24)] = count
-            for column in range(6):
-                sums[u32(count), column] = 0
-            sums[u32(count), _OFFSET] = 1e300
-            count += 1
-        slot, offset = u32(slots[u32(color >> 24)]), 0.0
+        for column in range(6):
+            sums[u32(count), column] = 0
+        nearest[u32(count), _NEAREST] = 2**63 - 1
+        is_new = slots[u32(color >> 24)] < voxel_start
+        slot = u32(choose(is_new, count, slots[u32(color >> 24)]))
+        slots[u32(color >> 24)], count = slot, count + is_new
+        offset = 0.0
         for coordinate in point:
             offset += ((coordinate & mask) - 0.5 * mask) ** 2
-        if offset < sums[slot, _OFFSET]:
-            sums[slot, _OFFSET] = offset
-            copy_row(points, i, out, slot)
+        key = np.float64(offset).view(np.int64) & ~0xFFFF | i
+        nearest[slot, _NEAREST] = min(nearest[slot, _NEAREST], key)
         weight = 1.0 if are_source else 1.0 * points[i, INDEX_WORD]
         sums[slot, _WEIGHT] += weight
         sums[slot, _INTENSITY] += weight * (points[i, INTENSITY_WORD] & 0xFFFF)
         for channel in range(3):  # Squares are close to linear light.
             sums[slot, _COLOR + channel] += weight * (color >> 8 * channel & 255) ** 2
     for slot in range(count):
+        copy_row(points, nearest[slot, _NEAREST] & 0xFFFF, out, slot)
         share, color = 1 / sums[slot, _WEIGHT], i64(out[slot, COLOR_WORD]) >> 24 << 24
         for channel in range(3):
             color |= int(math.sqrt(share * sums[slot, _COLOR + channel]) + 0.5) << 8 * channel

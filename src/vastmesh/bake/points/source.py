@@ -1,7 +1,7 @@
 """Reading slabs of a source cloud: first to measure it, then as records on the grid."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from vastmesh.core.points.source import AXES, CHANNELS
 _MAX_COORDINATE = float(np.finfo(np.float32).max)
 _MOST_DECIMALS = 9
 _GLANCE_ROWS = 256
+_DEEP_POINT = np.dtype([*POINT.descr, ("low_bytes", "u1", 4)])
+WIDENINGS: tuple[Literal[256, 257], ...] = (257, 256)
+"""The factors by which files put a byte of colour in 16 bits. The upper byte undoes both."""
 
 
 class Coding(NamedTuple):
@@ -24,6 +27,12 @@ class Coding(NamedTuple):
     white: int
     intensity_offset: float
     intensity_scale: float
+    has_deep_colors: bool
+
+    @property
+    def record(self) -> np.dtype[np.void]:
+        """A `POINT`, and after it any low bytes of its colour."""
+        return _DEEP_POINT if self.has_deep_colors else POINT
 
 
 class Survey(NamedTuple):
@@ -37,6 +46,8 @@ class Survey(NamedTuple):
     """For each class; then for the points that have none, or none that fits a byte."""
     sample: Array
     """(N, 4): coordinates and intensity."""
+    are_widened: Array
+    """For each of `WIDENINGS`, whether all colours are multiples of it."""
 
 
 class Slabs(NamedTuple):
@@ -65,14 +76,20 @@ class Slabs(NamedTuple):
         return {name: column[is_valid] for name, column in columns.items()}, indices[is_valid]
 
     def records(self, span: slice, coding: Coding) -> Array:
-        """Return the valid points as `POINT` records."""
+        """Return the valid points as the coding's records."""
         columns, indices = self.columns(span)
-        points = np.zeros(len(indices), POINT)
+        points = np.zeros(len(indices), coding.record)
         points["index"] = indices
         for number, axis in enumerate(AXES):
             points["coordinates"][:, number] = coding.grid.coordinates(number, columns[axis])
         for number, name in enumerate(CHANNELS if CHANNELS[0] in columns else ()):
-            points["color"][:, number] = _bytes_of(columns[name], coding.white)
+            if coding.white < 65535:
+                points["color"][:, number] = _quantized(columns[name], 0, 255 / coding.white, 255)
+                continue
+            channel = _quantized(columns[name], 0, 1, 65535)
+            points["color"][:, number] = channel >> 8
+            if coding.has_deep_colors:
+                points["low_bytes"][:, number] = channel
         if "intensity" in columns:
             offset, scale = coding.intensity_offset, coding.intensity_scale
             points["intensity"] = _quantized(columns["intensity"], offset, 1 / scale, 65535)
@@ -100,7 +117,11 @@ def survey(_: Place, slabs: Slabs, span: slice, share: float) -> Survey:
     sample = [
         each[chosen].astype(np.float64) for each in (*map(columns.__getitem__, AXES), intensities)
     ]
-    return Survey(np.array(ranges, float), np.array(decimals), class_counts, np.transpose(sample))
+    channels = [columns[name] for name in CHANNELS if name in columns]
+    are_widened = np.array([all(_is_widened(each, by) for each in channels) for by in WIDENINGS])
+    return Survey(
+        np.array(ranges, float), np.array(decimals), class_counts, np.transpose(sample), are_widened
+    )
 
 
 def _rows_of(table: Rows, span: slice) -> Array:
@@ -134,11 +155,9 @@ def _decimals(column: Array) -> float:
     return math.inf
 
 
-def _bytes_of(channel: Array, white: int) -> Array:
-    """Files widen a byte to 16 bits by 256 or by 257, and the upper byte undoes both."""
-    if white == 65535:
-        return _quantized(channel, 0, 1, white) >> 8
-    return _quantized(channel, 0, 255 / white, 255)
+def _is_widened(channel: Array, factor: int) -> bool:
+    parts = (_quantized(part, 0, 1, 65535) for part in (channel[:_GLANCE_ROWS], channel))
+    return all(((part >> 8) * np.uint16(factor) == part).all() for part in parts)
 
 
 def _quantized(column: Array, offset: float, factor: float, top: int) -> Array:

@@ -121,8 +121,8 @@ def set_apart(points: Array, counts: Array, is_apart: Array) -> tuple[Array, Arr
 
 def _probed(points: Array, starts: Array, steps_per_unit: Array) -> Array:
     probes = np.zeros((4, len(starts) - 1, _PROBES))
-    local = np.empty((MAX_CLUSTER_TRIANGLES, 3))
-    _probe(points, starts, steps_per_unit, local, np.empty(len(local), np.int64), probes)
+    local = np.empty((4, MAX_CLUSTER_TRIANGLES), np.float32)
+    _probe(points, starts, steps_per_unit, local, np.empty(MAX_CLUSTER_TRIANGLES, np.int64), probes)
     return probes
 
 
@@ -158,13 +158,12 @@ def _probe(
     points: Array, starts: Array, units: Array, local: Array, nearest: Array, probes: Array
 ) -> None:
     for cluster in range(len(starts) - 1):
-        count = 0
+        count, origin, last = 0, row(points, starts[cluster]), (-1.0, 0.0, 0.0)
         for i in range(starts[cluster], starts[cluster + 1]):
-            is_new = count == 0
+            point = row(points, u32(i))
             for axis in range(3):
-                local[count, axis] = points[u32(i), axis] * units[axis]
-                is_new |= local[count, axis] != local[max(count - 1, 0), axis]
-            count += is_new
+                local[axis, count] = (point[axis] - origin[axis]) * units[axis]
+            count, last = count + (point != last), point
         for i in range(1, count):
             nearest[i - 1] = i
         thickness = _shape(local, i64(0), nearest, count - 1)[1]
@@ -182,23 +181,28 @@ def _probe(
 
 @inlined
 def _offset(local: Array, own: int, other: int) -> Vector:
-    return sub(row(local, u32(other)), row(local, u32(own)))
+    a, b = u32(own), u32(other)
+    x, y, z = local[0, b] - local[0, a], local[1, b] - local[1, a], local[2, b] - local[2, a]
+    return 1.0 * x, 1.0 * y, 1.0 * z
 
 
 @helper
 def _find_neighbours(local: Array, count: int, own: int, nearest: Array) -> None:
     """Fill `nearest` with ascending keys, whose low bytes are the neighbours' numbers."""
+    x, y, z, squares = local[0], local[1], local[2], local[3]
+    own_x, own_y, own_z, keys = x[own], y[own], z[own], squares.view(np.uint32)
+    for i in range(MAX_CLUSTER_TRIANGLES):  # Loops of a fixed length take many points at a time.
+        dx, dy, dz = x[i] - own_x, y[i] - own_y, z[i] - own_z
+        squares[i] = dx * dx + dy * dy + dz * dz
+    for i in range(MAX_CLUSTER_TRIANGLES):
+        keys[i] = keys[i] & ~255 | i if i < count else 2**31
+    keys[own], floor = 2**31, u32(0)
     for k in range(_NEIGHBOURS):
-        nearest[k] = 2**63 - 1
-    # Outwards along the curve, so that most points are farther than all that were found.
-    for step in range(1, max(own + 1, count - own)):
-        for other in (own - step, own + step):
-            if 0 <= other < count:
-                gap = _offset(local, own, other)
-                key = np.float64(dot(gap, gap)).view(np.int64) & ~255 | other
-                if key < nearest[_NEIGHBOURS - 1]:
-                    for k in range(_NEIGHBOURS):
-                        nearest[k], key = min(nearest[k], key), max(nearest[k], key)
+        least = u32(2**32 - 1)
+        for i in range(MAX_CLUSTER_TRIANGLES):  # Those that were found wrap around.
+            least = min(least, u32(keys[i] - floor))
+        nearest[k] = least + floor
+        floor = u32(nearest[k] + 1)
 
 
 @helper

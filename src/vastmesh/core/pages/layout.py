@@ -173,7 +173,8 @@ POINT_CLUSTER = np.dtype(
 
 A point is `POINT_WORDS` words: x and y less `low`, 16 bits each; z likewise, and the intensity;
 then sRGB bytes and the class. A `WIDE` point has two more, with the upper 16 bits of x, y and z.
-A page of source points may have a page of indices too, with a word for each of its points.
+A page of source points may have a page of indices too, with a word for each of its points. On the
+host, the low bytes of 16-bit colours follow those, a word for each point.
 """
 
 HAS_CLASSES = 128

@@ -18,6 +18,8 @@ class CloudInfo(msgspec.Struct, frozen=True):
     skipped: _Count
     """How many points of the source were invalid."""
     has_colors: bool
+    color_factor: Literal[256, 257] | None
+    """What makes 16 bits of a stored byte. None if the colours have 16 bits of their own."""
     has_indices: bool
     intensity_limits: tuple[float, float] | None
     """Between which 96% of the intensities lie, if there are any."""

@@ -22,7 +22,7 @@ _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ", "cartesianInvalidState")
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation", "sphericalInvalidState")
 _COLORS = ("colorRed", "colorGreen", "colorBlue")
 _OTHERS = ("intensity", "isColorInvalid", "isIntensityInvalid")
-_GREY = 128
+_GREY = 128 * 257
 """Of the points that have no colour, where others have."""
 
 
@@ -110,19 +110,20 @@ class _Scan:
         return np.asarray(points + w * turned + np.cross(axis, turned, axis=0) + shift)
 
     def colors(self, fields: dict[str, Array], count: int) -> Iterator[Array]:
-        """Each scan states the range of its colours, or else its points' type does."""
+        """Yield 16 bits. Each scan states the range of its colours, or else their type does."""
         for name in _COLORS:
             if name not in fields:
-                yield np.full(count, _GREY, np.uint8)
+                yield np.full(count, _GREY, np.uint16)
                 continue
             kind = self._prototype[name]
             is_integer = isinstance(kind, self._e57.IntegerNode)
             top = kind.maximum() if is_integer or kind.maximum() <= 65535 else 1
             low = self._number(f"colorLimits/{name}Minimum", 0)
             high = self._number(f"colorLimits/{name}Maximum", top)
-            values = np.nan_to_num((fields[name] - low) * (255 / (high - low or 1))).clip(0, 255)
+            shares = np.nan_to_num((fields[name] - low) / (high - low or 1)).clip(0, 1)
+            values = np.rint(shares * 65535) if high - low > 255 else np.rint(shares * 255) * 257
             is_invalid = fields.get("isColorInvalid", 0) != 0
-            yield np.where(is_invalid, _GREY, np.rint(values)).astype(np.uint8)
+            yield np.where(is_invalid, _GREY, values).astype(np.uint16)
 
     def _number(self, path: str, default: float) -> float:
         node = self._node

@@ -14,7 +14,7 @@ from vastmesh.formats.points.columns import library
 
 CLOUD_SUFFIXES = (".laz", ".las", ".ply")
 
-_PLY_TYPES = {"<f8": "double", "<f4": "float", "u1": "uchar"}
+_PLY_TYPES = {"<f8": "double", "<f4": "float", "u1": "uchar", "<u2": "ushort"}
 _COUNT_DIGITS = 20
 
 
@@ -24,6 +24,8 @@ class Layout(NamedTuple):
     """With `steps`, the grid of a LAS file. No point may lie over 2³¹ steps from them."""
     crs: Any
     has_colors: bool
+    color_factor: int
+    """Makes 16 bits of the chunks' colours."""
     has_classes: bool
     intensity_coding: tuple[float, float] | None
 
@@ -59,7 +61,7 @@ def _write_las(file: BinaryIO, layout: Layout, chunks: Iterable[Chunk], compress
             fields |= {"intensity": levels, "classification": classes}
             fields["bit_fields"] = 0x11  # The first return of one.
             if layout.has_colors:
-                fields |= zip(CHANNELS, colors.T * np.uint16(257), strict=True)
+                fields |= zip(CHANNELS, colors.T * np.uint16(layout.color_factor), strict=True)
             for name, values in fields.items():
                 points.array[name] = values
             writer.write_points(points)
@@ -67,7 +69,8 @@ def _write_las(file: BinaryIO, layout: Layout, chunks: Iterable[Chunk], compress
 
 
 def _write_ply(file: BinaryIO, layout: Layout, chunks: Iterable[Chunk]) -> int:
-    types = dict.fromkeys(AXES, "<f8") | dict.fromkeys(CHANNELS * layout.has_colors, "u1")
+    channel = "<u2" if layout.color_factor == 1 else "u1"
+    types = dict.fromkeys(AXES, "<f8") | dict.fromkeys(CHANNELS * layout.has_colors, channel)
     types |= {"intensity": "<f4"} if layout.intensity_coding else {}
     types |= {"classification": "u1"} if layout.has_classes else {}
     system = [f"comment crs {' '.join(str(crs_text(layout.crs)).split())}"] if layout.crs else []
