@@ -1,14 +1,33 @@
-"""Work on every core that an interrupt, or the end of the program, stops within one task."""
+"""Work on every core that an interrupt, or the end of the program, stops within one task.
 
+Threads are kept between jobs. A new one holds the GIL for milliseconds to set up GDAL and PROJ,
+which an interactive frame would have to wait for.
+"""
+
+import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
 from typing import TypeVar
 
 from vastmesh.core.cores import core_count
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
+
+_WORKER = "vastmesh-worker"
+
+
+@cache
+def shared_threads(name: str, count: int) -> ThreadPoolExecutor:
+    """Return this process's pool of that name and size."""
+    return ThreadPoolExecutor(count, name)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=shared_threads.cache_clear)
 
 
 def parallel_map(
@@ -20,11 +39,14 @@ def parallel_map(
 ) -> Iterator[_Result]:
     """Like `map`. Unlike an executor's own, it queues only a few tasks ahead of the results.
 
-    A small job gets few threads. Each holds the GIL for 3 ms to set up GDAL and PROJ, which an
-    interactive frame may have to wait for.
+    A small job gets two threads, and a job that a task starts runs on that task's thread.
     """
-    thread_count = min(core_count(), max_threads, max(len(tasks) // tasks_per_thread, 2))
-    pool = ThreadPoolExecutor(thread_count, "vastmesh-world")
+    if threading.current_thread().name.startswith(_WORKER):
+        yield from map(work, tasks)
+        return
+    wanted = 1 << (max(len(tasks) // tasks_per_thread, 2).bit_length() - 1)
+    thread_count = min(core_count(), max_threads, wanted)
+    pool = shared_threads(_WORKER, thread_count)
     running: deque[Future[_Result]] = deque()
     try:
         for task in tasks:
@@ -34,4 +56,4 @@ def parallel_map(
         while running:
             yield running.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        wait([future for future in running if not future.cancel()])

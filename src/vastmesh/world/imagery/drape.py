@@ -22,6 +22,7 @@ from vastmesh.world.caching import cached_block, measured_once
 from vastmesh.world.imagery.imagery import Imagery
 from vastmesh.world.rasters.grid import Grid, Window, window_around
 from vastmesh.world.rasters.mosaic import ALIGNED_PX, Mosaic
+from vastmesh.world.rasters.sketch import sketch_of
 from vastmesh.world.rasters.warp import Warp
 from vastmesh.world.threads import parallel_map
 
@@ -96,8 +97,11 @@ class Drape:
     def shape(self, level: int) -> tuple[int, int]:
         return self._window.shape[0] >> level, self._window.shape[1] >> level
 
-    def read(self, level: int, window: Window, *, average: bool = True) -> Array:
-        """Return (rows, columns, 4) bytes. Past the terrain's edge, the last texel is repeated."""
+    def read(self, level: int, window: Window, warp: Warp | None = None) -> Array:
+        """Return (rows, columns, 4) bytes. Past the terrain's edge, the last texel is repeated.
+
+        `warp` stands in for the level's own.
+        """
         factor, outer = 1 << level, self._window
         inside = np.subtract(self._covered, [outer.top, outer.top, outer.left, outer.left])
         inside = -((factor // 2 - inside) // factor)  # The texels whose middles the image holds.
@@ -107,38 +111,36 @@ class Drape:
         rows = np.arange(window.top, window.bottom).clip(top, max(bottom - 1, top))
         columns = np.arange(window.left, window.right).clip(left, max(right - 1, left))
         wanted = Window(int(rows[0]), int(rows[-1]) + 1, int(columns[0]), int(columns[-1]) + 1)
-        texels = self._imagery.colors(self._warp(level, average).read(wanted), self._bare)
+        texels = self._imagery.colors((warp or self._warp(level)).read(wanted), self._bare)
         if wanted != window:
             texels = texels.take(rows - rows[0], axis=0).take(columns - columns[0], axis=1)
         return texels
 
     def held_material(self) -> Material:
         """Return the material with `held_level` as its texture."""
-        return self._material_at(self.held_level, average=True)
+        return self._material_at(self.held_level, is_rough=False)
 
     def preview_material(self) -> Material:
         """Return the material with a small texture that is quick to read."""
-        return self._material_at(self._first_level_within(_PREVIEW_TEXELS), average=False)
+        return self._material_at(self._first_level_within(_PREVIEW_TEXELS), is_rough=True)
 
-    def _material_at(self, level: int, *, average: bool) -> Material:
-        key = None
+    def _material_at(self, level: int, *, is_rough: bool) -> Material:
+        key, is_rough = None, is_rough and level > 0
         if level and self._mosaic.cache_key:
-            place = [
-                self._warp(level, average).cache_key,
-                self._covered,
-                self._is_bordered.tolist(),
-            ]
-            key = ["imagery", place, self._imagery.look_key, self._bare.tolist()]
-        texels = measured_once(key, lambda: {"texels": self._whole(level, average)})["texels"]
+            place = [self._warp(level).cache_key, self._covered, self._is_bordered.tolist()]
+            key = ["imagery", place, self._imagery.look_key, self._bare.tolist(), is_rough]
+        texels = measured_once(key, lambda: {"texels": self._whole(level, is_rough)})["texels"]
         texture = Texture(texels, ("clamp", "clamp"), self._transform)
         return replace(self._material, base_color_texture=texture)
 
-    def _whole(self, level: int, average: bool) -> Array:
-        whole = Window.whole(self.shape(level))
-        windows = self._warp(level, average).tasks()
+    def _whole(self, level: int, is_rough: bool) -> Array:
+        whole, warp = Window.whole(self.shape(level)), self._warp(level)
+        if is_rough:
+            warp = Warp(sketch_of(self._mosaic, max(whole.shape), warp.grid), warp.grid)
+        windows = warp.tasks()
         _ = self._imagery.value_range  # It is measured once, and not by each thread.
         texels = np.empty((*whole.shape, 4), np.uint8)
-        parts = parallel_map(partial(self.read, level, average=average), windows)
+        parts = parallel_map(partial(self.read, level, warp=warp), windows)
         for window, part in zip(windows, parts, strict=True):
             texels[window.slices] = part
         return texels
@@ -190,5 +192,5 @@ class DrapePages(TexturePages):
         return texels[tile.within(block)].copy().view(np.uint32).ravel()
 
 
-def _level_warp(mosaic: Mosaic, image: Grid, window: Window, level: int, average: bool) -> Warp:
-    return Warp(mosaic, image.cut(window, 1 << level), average=average)
+def _level_warp(mosaic: Mosaic, image: Grid, window: Window, level: int) -> Warp:
+    return Warp(mosaic, image.cut(window, 1 << level))

@@ -14,10 +14,9 @@ from vastmesh.core.errors import InputError
 from vastmesh.core.files import PathLike
 from vastmesh.world.caching import measured_once
 from vastmesh.world.rasters.files import FileRaster, addresses_in, open_rasters
-from vastmesh.world.rasters.grid import Window
 from vastmesh.world.rasters.mosaic import Mosaic
 from vastmesh.world.rasters.raster import ArrayRaster, Raster, unplaced_grid
-from vastmesh.world.rasters.warp import Warp
+from vastmesh.world.rasters.sketch import sketch_of
 
 _RGB = ("red", "green", "blue")
 _PERCENTILES = (2, 98)
@@ -159,14 +158,9 @@ class Imagery:
         The three bands of a colour image share a range, which keeps its hues. Those chosen from a
         multispectral one each get their own, since the air and the sensor treat them differently.
         """
-        samples = []
-        for sheet in self.mosaic.sheets:
-            factor = 1 << ((max(sheet.grid.shape) - 1) // _SAMPLE_SIDE).bit_length()
-            factor = min(factor, 1 << min(sheet.grid.shape).bit_length() - 1)
-            grid = sheet.grid.cut(Window.whole(sheet.grid.shape), factor)
-            values = Warp(Mosaic(sheet.rasters), grid, average=False).read_all()
-            samples.append(values[:, ~np.isnan(values[0])])
-        known = np.concatenate(samples, axis=1)
+        sketches = sketch_of(self.mosaic, _SAMPLE_SIDE).rasters
+        samples = [each.samples for each in sketches if isinstance(each, ArrayRaster)]
+        known = np.concatenate([each[:, ~np.isnan(each[0])] for each in samples], axis=1)
         if not known.size:
             return {"limits": np.array([0.0, 1.0])}
         own = np.percentile(known, _PERCENTILES, axis=1).T.astype(np.float64)

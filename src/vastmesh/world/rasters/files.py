@@ -18,7 +18,7 @@ from vastmesh.core.coordinates import checked_crs, height_unit_m
 from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.files import PathLike
 from vastmesh.world.rasters.datasets import Dataset, import_rasterio
-from vastmesh.world.rasters.grid import Grid
+from vastmesh.world.rasters.grid import Grid, Shape
 from vastmesh.world.rasters.raster import Piece, Raster, float_type, unplaced_grid
 from vastmesh.world.threads import parallel_map
 
@@ -48,12 +48,16 @@ class Band(NamedTuple):
     offset: float
     unit: str
     has_mask: bool
+    mark: float | None
+    """Its no-data value, if that is all its mask and an exact comparison finds it."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FileRaster(Raster):
     dataset: Dataset
     bands: tuple[Band, ...]
+    block_shape: Shape
+    overview_factors: tuple[int, ...]
     chosen: tuple[int, ...]
     """The bands that are read, counted from 1."""
     nodata: float | None = None
@@ -72,6 +76,11 @@ class FileRaster(Raster):
 
     def content_id(self) -> str:
         return self.dataset.content_id
+
+    def decoded_share(self, factor: int) -> float:
+        reduced = max((each for each in self.overview_factors if each <= factor), default=1)
+        down, across = (min(side * reduced / factor, 1) for side in self.block_shape)
+        return down * across / reduced**2
 
     def as_heights(self, nodata: float | None) -> "FileRaster":
         """Return its one band, with the scale, the offset and the unit that the file gives it."""
@@ -106,6 +115,7 @@ class FileRaster(Raster):
 
         resampling = Resampling.average if average else Resampling.nearest
         alphas = [number for number, band in enumerate(self.bands, 1) if band.role == "alpha"]
+        marks = [self.bands[number - 1].mark for number in self.chosen]
         for (top, bottom, left, right), target in pieces:
             shape = target.shape[1:]
             place = {"window": ((top, bottom), (left, right)), "resampling": resampling}
@@ -115,8 +125,11 @@ class FileRaster(Raster):
                 indices = file.read(self.chosen[0], out_shape=shape, **place)
                 target[:] = np.moveaxis(self.palette.take(indices, axis=0, mode="clip"), 2, 0)
             holes = [file.read(alpha, out_shape=shape, **place) == 0 for alpha in alphas]
-            if all(self.bands[number - 1].has_mask for number in self.chosen):
-                # With a no-data value of 0, pure red is still a colour.
+            # With a no-data value of 0, pure red is still a colour.
+            is_mean = average and shape != (bottom - top, right - left)
+            if None not in marks and self.palette is None and not is_mean:
+                holes.append((target == np.array(marks, target.dtype)[:, None, None]).all(axis=0))
+            elif all(self.bands[number - 1].has_mask for number in self.chosen):
                 masks = file.read_masks(self.chosen, out_shape=(len(self.chosen), *shape), **place)
                 holes.append(~masks.any(axis=0))
             if self.nodata is not None:
@@ -126,7 +139,8 @@ class FileRaster(Raster):
             if self.bands[0].dtype.startswith("float"):
                 holes.append(~np.isfinite(target).all(axis=0))
             for missing in holes:
-                np.copyto(target, np.nan, where=missing)
+                if missing.any():
+                    np.copyto(target, np.nan, where=missing)
 
     def _quiet(self) -> AbstractContextManager[None]:
         return nullcontext() if self.is_placed else _without_georeference_warning()
@@ -174,6 +188,7 @@ def _described(dataset: Dataset, file: Any) -> FileRaster:
         file.offsets,
         [unit or "" for unit in file.units],
         [flags[0].name != "all_valid" for flags in file.mask_flag_enums],
+        map(_exact_mark, file.dtypes, file.mask_flag_enums, file.nodatavals),
     )
     bands = tuple(map(Band, *columns))
     chosen = tuple(number for number, band in enumerate(bands, 1) if band.role != "alpha")
@@ -185,8 +200,17 @@ def _described(dataset: Dataset, file: Any) -> FileRaster:
         band_count=len(chosen),
         dataset=dataset,
         bands=bands,
+        block_shape=file.block_shapes[0],
+        overview_factors=tuple(file.overviews(1)),
         chosen=chosen,
     )
+
+
+def _exact_mark(dtype: str, flags: list[Any], nodata: float | None) -> float | None:
+    """GDAL's mask reads the samples a second time. It is needed for floats, which it rounds."""
+    is_exact = np.can_cast(dtype, np.float32) and np.dtype(dtype).kind in "iu"
+    is_mask = [flag.name for flag in flags] == ["nodata"]
+    return nodata if is_exact and is_mask and nodata is not None and nodata % 1 == 0 else None
 
 
 @contextmanager

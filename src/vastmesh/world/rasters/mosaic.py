@@ -50,12 +50,11 @@ class Sheet(NamedTuple):
                     Piece(Window(*down, *across), covered[:, part_rows, part_columns])
                     for (down, part_rows), (across, part_columns) in product(row_runs, column_runs)
                 ]
-                y, x = np.nonzero(~np.isnan(covered[0]))
-                below = covered[:, y, x]
+                is_empty = np.isnan(np.fmax.reduce(covered[0], axis=None))
+                below = None if is_empty else covered.copy()
                 self.rasters[index].read(pieces, average=average)
-                if below.size:
-                    above = covered[:, y, x]
-                    covered[:, y, x] = np.where(np.isnan(above), below, above)
+                if below is not None:
+                    np.copyto(covered, below, where=np.isnan(covered))
 
     def overlap(self, grid: Grid) -> Window:
         """Return the window of the sheet that lies in another grid."""

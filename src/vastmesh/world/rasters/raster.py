@@ -55,6 +55,10 @@ class Raster(ABC):
     def read(self, pieces: Sequence[Piece], *, average: bool) -> None:
         """Fill the pieces. Each pixel of a smaller one is the mean of those it covers, or one."""
 
+    def decoded_share(self, factor: int) -> float:
+        """Return how many pixels are decoded, over all that it has, to read every `factor`th."""
+        return 1 / factor**2
+
     def times(self, factor: float) -> Self:
         return replace(self, scale=self.scale * factor, offset=self.offset * factor)
 
@@ -70,13 +74,25 @@ class ArrayRaster(Raster):
     """(bands, rows, columns), read-only."""
 
     @classmethod
+    def of(cls, name: str, grid: Grid, samples: Array, *, is_placed: bool) -> "ArrayRaster":
+        """Take over an array of floats."""
+        samples.flags.writeable = False
+        return cls(
+            name=name,
+            grid=grid,
+            is_placed=is_placed,
+            dtype=samples.dtype,
+            band_count=len(samples),
+            samples=samples,
+        )
+
+    @classmethod
     def holding(cls, raster: Raster) -> "ArrayRaster":
         """Read a whole raster into memory."""
         samples = np.empty((raster.band_count, *raster.grid.shape), raster.dtype)
         raster.read([Piece(Window.whole(raster.grid.shape), samples)], average=False)
-        samples.flags.writeable = False
-        names = ("name", "grid", "is_placed", "dtype", "band_count", "unit_m")
-        return cls(samples=samples, **{name: getattr(raster, name) for name in names})
+        held = cls.of(raster.name, raster.grid, samples, is_placed=raster.is_placed)
+        return replace(held, unit_m=raster.unit_m)
 
     def content_id(self) -> str:
         content = hashlib.sha256(repr(self.grid.key[1:]).encode())

@@ -21,25 +21,24 @@ _TASK_SHAPE = (512, 2048)
 class Warp:
     """A mosaic on a grid: copied where their pixels agree, and otherwise bilinear.
 
-    A sheet that is much finer than the grid is first reduced by a power of two, from its overviews
-    if it has any: to means if `average`, and otherwise to single pixels, which is quicker.
+    A sheet that is much finer than the grid is first reduced to means by a power of two, from its
+    overviews if it has any.
     """
 
-    def __init__(self, mosaic: Mosaic, grid: Grid, *, average: bool = True) -> None:
+    def __init__(self, mosaic: Mosaic, grid: Grid) -> None:
         self.mosaic, self.grid = mosaic, grid
-        self._average = average
         warps = (_SheetWarp(sheet, grid) for sheet in mosaic.sheets)
         self._sheets = [each for each in warps if not each.reach.is_empty]
 
     @property
     def cache_key(self) -> object:
-        return self.mosaic.cache_key and [self.mosaic.cache_key, self.grid.key, self._average]
+        return self.mosaic.cache_key and [self.mosaic.cache_key, self.grid.key]
 
     def read(self, window: Window) -> Array:
         """Return (bands, rows, columns) floats, with NaN where no raster has a value."""
         values = np.full((self.mosaic.band_count, *window.shape), np.nan, self.mosaic.dtype)
         for sheet in self._sheets:
-            sheet.paint(window, values, self._average)
+            sheet.paint(window, values)
         return values
 
     def tasks(self) -> list[Window]:
@@ -82,19 +81,19 @@ class _SheetWarp:
         pixels = probes(self.reach, 9)
         found = self._sources(*pixels)
         steps = [self._sources(*pixels + step) - found for step in np.eye(2)[..., None, None]]
-        scale = min(np.nanmedian(np.hypot(*step)) for step in steps)
-        self.factor = 1 << int(np.log2(max(np.nan_to_num(scale) * 1.4, 1)))
+        scale = min(_median(np.hypot(*step)) for step in steps)
+        self.factor = 1 << int(np.log2(max(scale * 1.4, 1)))
         shifts = found - self.factor * pixels - (self.factor - 1) / 2
         if abs(shifts - np.rint(shifts[:, :1, :1])).max() <= ALIGNED_PX:
             self.shift = np.rint(shifts[:, 0, 0]).astype(int).tolist()
         else:
             self._step = self._lattice_step(pixels, found)
 
-    def paint(self, window: Window, values: Array, average: bool) -> None:
+    def paint(self, window: Window, values: Array) -> None:
         if (window & self.reach).is_empty:
             return
         if self.shift is not None:
-            self._sheet.read(self._enlarged(window, *self.shift), values, average=average)
+            self._sheet.read(self._enlarged(window, *self.shift), values, average=True)
             return
         from vastmesh.world.rasters.resampling import resample  # It imports numba.
 
@@ -107,7 +106,7 @@ class _SheetWarp:
         wanted = window_around(lattice, 1) & Window.whole(reduced.shape).grown(1)
         if not wanted.is_empty:
             source = np.full((len(values), *wanted.shape), np.nan, values.dtype)
-            self._sheet.read(self._enlarged(wanted, 0, 0), source, average=average)
+            self._sheet.read(self._enlarged(wanted, 0, 0), source, average=True)
             corner = (window.top - top, window.left - left)
             resample(source, (wanted.top, wanted.left), lattice, step, corner, values)
 
@@ -135,3 +134,9 @@ class _SheetWarp:
             if not (abs(np.array(middles) - found) > _MAX_LATTICE_ERROR_PX * self.factor).any():
                 break
         return step
+
+
+def _median(values: Array) -> float:
+    """Leave out NaNs, and return 0 if nothing else is there. NumPy's own imports `numpy.ma`."""
+    known = np.sort(values[~np.isnan(values)])
+    return float(known[len(known) // 2]) if len(known) else 0.0

@@ -12,6 +12,7 @@ from vastmesh.world.caching import measured_once
 from vastmesh.world.rasters.grid import Grid
 from vastmesh.world.rasters.mosaic import Mosaic
 from vastmesh.world.rasters.raster import ArrayRaster, Raster
+from vastmesh.world.rasters.sketch import sketch_of
 from vastmesh.world.rasters.warp import Warp
 from vastmesh.world.terrain.heights import Heights, HeldHeights, StreamedHeights
 from vastmesh.world.terrain.sources import SMALL_SAMPLES
@@ -76,9 +77,13 @@ def preview_samples(heights: Heights) -> Array:
     step = max(heights.shape) / PREVIEW_SIDE
     rows, columns = (int(np.clip(side / step, 2, side)) for side in heights.shape)
     if isinstance(heights, StreamedHeights):
-        warp = Warp(heights.warp.mosaic, heights.warp.grid.resized((rows, columns)), average=False)
-        key = warp.cache_key and ["preview", warp.cache_key]
-        samples = measured_once(key, lambda: {"samples": warp.read_all()[0]})["samples"]
+        mosaic, grid = heights.warp.mosaic, heights.warp.grid.resized((rows, columns))
+
+        def read() -> dict[str, Array]:
+            return {"samples": Warp(sketch_of(mosaic, PREVIEW_SIDE), grid).read_all()[0]}
+
+        key = heights.cache_key and ["preview", heights.cache_key]
+        samples = measured_once(key, read)["samples"]
     else:
         counts = zip(heights.shape, (rows, columns), strict=True)
         axes = (np.linspace(0.5, side - 0.5, count).astype(int) for side, count in counts)

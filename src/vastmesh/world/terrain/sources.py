@@ -54,15 +54,8 @@ def hold_heights(
                     strip * np.float64(scale) + 0.0 * scale
                 )  # Scene files hash the sign of 0.
         strip[holes | np.isinf(strip)] = np.nan
-    heights.flags.writeable = False
-    return ArrayRaster(
-        name=name or f"terrain of {rows} × {columns}",
-        grid=unplaced_grid((rows, columns)),
-        is_placed=False,
-        dtype=dtype,
-        band_count=1,
-        samples=heights[None],
-    )
+    name = name or f"terrain of {rows} × {columns}"
+    return ArrayRaster.of(name, unplaced_grid((rows, columns)), heights[None], is_placed=False)
 
 
 def _checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:

@@ -4,7 +4,6 @@ import hashlib
 import math
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,15 +47,12 @@ from vastmesh.world.terrain.sources import (
     hold_heights,
     open_heights,
 )
+from vastmesh.world.threads import shared_threads
 
 if TYPE_CHECKING:
     from pyproj import CRS
 
     from vastmesh.world.terrain.pages import TerrainPages
-
-# Each job uses every core. A preview must not queue behind another terrain's whole survey.
-_PREVIEWS = ThreadPoolExecutor(1, "vastmesh-preview")
-_SURVEYS = ThreadPoolExecutor(1, "vastmesh-survey")
 
 
 class Terrain:
@@ -298,10 +294,11 @@ class Terrain:
     def ready_parts(self) -> list["Terrain"]:
         """Return which of itself and its preview can be drawn now. A thread prepares the others."""
         if self._pages.value is None:
-            # The preview has the cores to itself.
-            if self._preview is not None and self._preview.poll(_PREVIEWS) is None:
+            # Each job uses every core, and a preview must not queue behind a whole survey.
+            previews, surveys = (shared_threads(f"vastmesh-{n}", 1) for n in ("preview", "survey"))
+            if self._preview is not None and self._preview.poll(previews) is None:
                 return []
-            self._pages.poll(_SURVEYS)
+            self._pages.poll(surveys)
         preview = None if self._preview is None else self._preview.value
         return [
             each
