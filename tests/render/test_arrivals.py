@@ -11,8 +11,8 @@ from support.worlds import noise_image
 import vastmesh as vm
 from vastmesh.gpu import shaders
 from vastmesh.render.resident import preparation
-from vastmesh.world.terrain import pages
-from vastmesh.world.terrain import terrain as terrain_module
+from vastmesh.world.terrain import surface
+from vastmesh.world.terrain.lod import pages
 
 CAMERA = vm.Camera.look_at((0.3, 2, 3), (0, 0, 0), size=(96, 64))
 OUTPUTS = ("color", "depth", "instance")
@@ -95,7 +95,7 @@ def test_the_viewer_draws_while_a_terrain_is_measured(gate, tmp_path, monkeypatc
     from vastmesh.viewer import Viewer
 
     survey = gate(pages, "survey", lambda heights, *_: heights.shape == (600, 600))
-    monkeypatch.setattr(terrain_module, "_height_range", lambda name, heights: None)
+    monkeypatch.setattr(surface, "_height_range", lambda name, heights: None)
     with Viewer(hills(), budget="16MiB") as viewer:
         viewer.draw(), viewer.panels()
         assert viewer.renderer.stats.last_frame.missing_batches == 1 and survey.calls_in_frames == 0

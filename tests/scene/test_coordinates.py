@@ -106,12 +106,6 @@ def test_a_terrain_that_replaces_another_is_brought_into_the_system(dem):
     assert scene.bounds[0, 0] == pytest.approx(956_000, abs=1000)
 
 
-def test_neighbours_that_are_added_apart_are_pointed_out(dem, tmp_path):
-    east = write_landscape(tmp_path / "east.tif", north_up(WEST + 800, NORTH, 10), (60, 80))
-    with pytest.warns(vm.VastmeshWarning, match="give one Terrain the list"):
-        map_scene(vm.Terrain(dem), vm.Terrain(east))
-
-
 @pytest.mark.parametrize("up", "yz")
 @pytest.mark.parametrize(
     "crs", ["EPSG:32634", "EPSG:4978", "EPSG:4326", "+proj=utm +zone=33 +units=ft"]

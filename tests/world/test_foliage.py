@@ -245,11 +245,11 @@ def test_bad_arguments_are_named(make, cause):
         make()
 
 
-def test_reading_cells_never_imports_numba():
+def test_reading_an_inventory_never_imports_numba():
     code = """
 import sys
-from vastmesh.world import Foliage, Terrain
-assert len(Foliage.scatter(None, Terrain([[0, 1], [2, 3]], 100), 1, max_slope=30).plants().ids)
+from vastmesh.world import Foliage
+assert len(Foliage(None, [[0, 1, 2], [3, 4, 5]]).plants().ids)
 assert "numba" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -26,8 +26,9 @@ from support.maps import (
 import vastmesh as vm
 from vastmesh.world.rasters.files import FileRaster
 from vastmesh.world.rasters.grid import Window
-from vastmesh.world.terrain import gridding, survey, terrain
+from vastmesh.world.terrain import gridding, terrain
 from vastmesh.world.terrain.heights import StreamedHeights
+from vastmesh.world.terrain.lod import survey
 
 TEN_METRES = north_up(WEST, NORTH, 10)
 NOISE = np.random.default_rng(0).random((70, 90), "f4") * 100

@@ -17,7 +17,7 @@ from vastmesh.asset.decoding.unpack import unpack_clusters
 from vastmesh.core.errors import InputError
 from vastmesh.core.pages.layout import NONE, PageKind
 from vastmesh.world import Terrain
-from vastmesh.world.terrain import pages, survey
+from vastmesh.world.terrain.lod import pages, survey
 
 
 def hills(rows, columns, roughness=0.05):

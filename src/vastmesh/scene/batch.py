@@ -142,6 +142,8 @@ class BatchTable:
         self.next_id = 0
         self.version = 0
         self.crs: CRS | None = None
+        self.terrain_keys: set[int] = set()
+        """Holds the key of every batch of a terrain, and perhaps of others."""
         self._keys: dict[str, int] = {}  # The batch that last had each name.
 
     def take_ids(self, count: int) -> int:
@@ -158,12 +160,14 @@ class BatchTable:
     def put(self, key: int, state: BatchState | None) -> None:
         if state is None:
             del self.states[key]
+            self.terrain_keys.discard(key)
         else:
             if state.name is not None and self.key_of(state.name) not in (None, key):
                 raise InputError(f"the scene already has a batch named {state.name!r}")
             if isinstance(state.content, Terrain):  # The first on a map gives the scene its system.
                 terrain = state.content.for_scene(state.up, self.crs)
                 state, self.crs = replace(state, content=terrain), self.crs or terrain.crs
+                self.terrain_keys.add(key)
             if state.name is not None:
                 self._keys[state.name] = key
             self.states[key] = state
@@ -178,6 +182,7 @@ class BatchTable:
     def __setstate__(self, saved: dict[str, Any]) -> None:
         self.__dict__.update(vars(BatchTable()), **saved)
         self._keys = {s.name: key for key, s in self.states.items() if s.name is not None}
+        self.terrain_keys = {k for k, s in self.states.items() if isinstance(s.content, Terrain)}
 
 
 def _without_history(state: BatchState) -> BatchState:

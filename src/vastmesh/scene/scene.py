@@ -33,7 +33,7 @@ from vastmesh.scene.map_frame import MapFrame, checked_points, local_sun_directi
 from vastmesh.scene.parameters import InstanceParameters, checked_parameters
 from vastmesh.scene.point_style import PointStyle
 from vastmesh.scene.snapshot import Batches, Snapshot
-from vastmesh.scene.terrains import ground_heights, plan_middle, remark_on
+from vastmesh.scene.terrains import Seams, ground_heights, plan_middle, remark_on
 from vastmesh.streaming import StreamingSource
 from vastmesh.world import Foliage, Terrain
 
@@ -78,6 +78,7 @@ class Scene:
         self._table = BatchTable()
         self._table.crs = checked_scene_crs(crs)
         self._batches: Batches | None = None
+        self._seams = Seams()
         self._daylight: Triple | None = None
         self.lighting = lighting
         self.sky = sky
@@ -119,7 +120,8 @@ class Scene:
 
     @property
     def batches(self) -> list[Batch]:
-        return [Batch(self._table, key) for key in self.snapshot().batches.states]
+        with self._table.lock:
+            return [Batch(self._table, key) for key in self._table.states]
 
     @property
     def bounds(self) -> Array:
@@ -171,7 +173,7 @@ class Scene:
             if isinstance(model, Terrain):
                 model = model.for_scene(self.up, scene_crs)
                 if transforms is None:
-                    remark_on(model, scene_crs, self.snapshot().batches.states.values())
+                    remark_on(model, scene_crs)
             elif count and (given := crs or getattr(model, "crs", None)):
                 bounds, given = bounds_of(model, self.up), checked_crs(given)
                 own_crs = scene_crs or model_scene_crs(given, rows @ [*bounds.mean(axis=0), 1])
@@ -277,7 +279,9 @@ class Scene:
         with table.lock:
             batches = self._batches
             if batches is None or batches.version != table.version:
-                batches = self._batches = Batches(dict(table.states), table.version)
+                terrains = {key: table.states[key] for key in sorted(table.terrain_keys)}
+                states = table.states | self._seams.closed(terrains)
+                batches = self._batches = Batches(states, table.version)
         sources = tuple(self.streaming_sources)
         return Snapshot(
             batches,
@@ -298,7 +302,8 @@ class Scene:
         from vastmesh.scene.files import save_scene
 
         with self._table.lock:
-            snapshot, next_id = self.snapshot(), self._table.next_id
+            batches = Batches(dict(self._table.states), self._table.version)  # Without rims.
+            snapshot, next_id = self.snapshot()._replace(batches=batches), self._table.next_id
         save_scene(snapshot, next_id, dict(self.cameras), path)
 
     @staticmethod
@@ -349,7 +354,7 @@ class Scene:
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_batches": None}
+        return {**vars(self), "_batches": None, "_seams": Seams()}
 
     def __repr__(self) -> str:
         system = f", crs={self.crs.name!r}" if self.crs else ""

@@ -1,7 +1,9 @@
 """The terrains of a scene together: its ground, and where they meet."""
 
 import logging
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,12 +14,57 @@ from vastmesh.core.coordinates import MAX_SCALE_ERROR, describe, is_same, scale_
 from vastmesh.core.errors import InputError, warn
 from vastmesh.scene.batch import BatchState
 from vastmesh.scene.content import union
+from vastmesh.scene.instances import Instances
 from vastmesh.world import Foliage, Terrain
+from vastmesh.world.terrain.joining import neighbours_of
 
 if TYPE_CHECKING:
     from pyproj import CRS
 
 _log = logging.getLogger("vastmesh")
+
+
+class Seams:
+    """Replaces the terrains that have neighbours by copies that meet those.
+
+    A terrain that is placed once can meet others that have the same transform.
+    """
+
+    def __init__(self) -> None:
+        self._given: dict[int, BatchState] = {}
+        self._joined: dict[int, BatchState] = {}
+        self._groups: dict[tuple[Terrain, ...], list[Terrain]] = {}
+
+    def closed(self, terrains: dict[int, BatchState]) -> dict[int, BatchState]:
+        """Return the states to draw in place of some of these. Unchanged ones stay the same."""
+        if terrains == self._given:
+            return self._joined
+        by_transform: dict[bytes, dict[int, Terrain]] = defaultdict(dict)
+        for key, state in terrains.items():
+            if isinstance(state.content, Terrain) and isinstance(state.instances, Instances):
+                _, matrices, parameters = state.instances.living()
+                if len(matrices) == 1 and (parameters is None or parameters["scale"][0] == 1):
+                    by_transform[(matrices + 0.0).tobytes()][key] = state.content
+        joined, groups = {}, {}
+        for members in (each for each in by_transform.values() if len(each) > 1):
+            group, up = tuple(members.values()), terrains[min(members)].up
+            groups[group] = self._groups.get(group) or _joined(group, up)
+            for key, terrain in zip(members, groups[group], strict=True):
+                before, state = self._joined.get(key), terrains[key]
+                if before and before.content is terrain and self._given[key] is state:
+                    joined[key] = before
+                elif terrain is not state.content:
+                    joined[key] = replace(state, content=terrain)
+        self._given, self._joined, self._groups = terrains, joined, groups
+        return joined
+
+
+def _joined(terrains: Sequence[Terrain], up: UpAxis) -> list[Terrain]:
+    neighbours = neighbours_of([terrain.tile(up) for terrain in terrains])
+    return [
+        terrain.joined_to([terrains[i] for i in others], up) if others else terrain
+        for terrain, others in zip(terrains, neighbours, strict=True)
+    ]
 
 
 def ground_heights(states: Iterable[BatchState], points: Array, up: UpAxis) -> Array:
@@ -57,7 +104,7 @@ def plan_middle(states: Iterable[BatchState]) -> Array | None:
     return union(known).mean(axis=0) if known else None
 
 
-def remark_on(terrain: Terrain, crs: "CRS | None", others: Iterable[BatchState]) -> None:
+def remark_on(terrain: Terrain, crs: "CRS | None") -> None:
     """Say what a user would not guess about a terrain that joins a scene in the system `crs`."""
     if terrain.crs is None:
         return
@@ -74,13 +121,3 @@ def remark_on(terrain: Terrain, crs: "CRS | None", others: Iterable[BatchState])
         warn(
             f"{describe(terrain.crs)} stretches {terrain.name} by {error:.0%}, but not its heights"
         )
-    for other in (state.content for state in others):
-        if isinstance(other, Terrain) and other.crs and other.sources and terrain.sources:
-            other_low, other_high = other.bounds_in("z", (0, 0))[:, :2]
-            shared = (np.minimum(high, other_high) - np.maximum(low, other_low)) / terrain.spacing
-            if abs(shared.min()) < 1.5 < shared.max():
-                warn(
-                    f"{terrain.name} and {other.name} are neighbours, and will show a seam: give "
-                    "one Terrain the list of both"
-                )
-                return

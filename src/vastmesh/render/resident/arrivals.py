@@ -3,6 +3,7 @@
 Until one is ready, its batch shows what it showed before, or a terrain's preview, or nothing.
 """
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +17,8 @@ from vastmesh.scene.batch import BatchState
 from vastmesh.scene.content import Content
 from vastmesh.scene.snapshot import Batches
 from vastmesh.world import Terrain
+
+_PREVIEWS_S = 1.0
 
 
 @dataclass(eq=False)
@@ -74,12 +77,17 @@ class Arrivals:
         return self._with(batches, chosen), partial(self._with, batches, chosen | newcomers)
 
     def first_drawable(self, batches: Batches) -> Batches:
-        """Return what a scene's first frame draws. It waits for all but a terrain's survey."""
+        """Return what a scene's first frame draws. It waits for all but a terrain's survey.
+
+        Of many terrains it waits for the previews that can be made in a moment.
+        """
         terrains = {k: s for k, s in batches.states.items() if isinstance(s.content, Terrain)}
         chosen: dict[int, BatchState | None] = {}
+        deadline = time.monotonic() + _PREVIEWS_S
         for key, state in terrains.items():
             assert isinstance(state.content, Terrain)
-            chosen[key] = self._stand_in(key, state, state.content.first_part())
+            part = state.content.first_part(wait=not chosen or time.monotonic() < deadline)
+            chosen[key] = self._stand_in(key, state, part) if part else None
         return self._with(batches, chosen)
 
     def clear(self) -> None:
@@ -90,7 +98,11 @@ class Arrivals:
         self, key: int, state: BatchState, shown: BatchState | None, earlier: dict[int, _Arrival]
     ) -> BatchState | None:
         content = state.content
-        parts = content.ready_parts() if isinstance(content, Terrain) else [content]
+        parts = (
+            content.ready_parts(shown and shown.content)
+            if isinstance(content, Terrain)
+            else [content]
+        )
         models = [p.geometry(state.up) if isinstance(p, Terrain) else p for p in parts]
         are_here = [self._has_arrived(model, earlier) for model in models]
         if any(are_here):

@@ -156,7 +156,7 @@ class Foliage:
         pages = self.pages(up or next(iter(self._pages), own_up))
         parts = [unpack_plants(np.empty(0, PLANT), np.empty(0, CELL))]
         for page in pages.within(low, high).tolist():
-            plants = unpack_plants(pages.read_plants(page), pages.cells[page])
+            plants = unpack_plants(pages.read_plants([page])[0], pages.cells[page])
             inside = (plants.positions >= np.array(low)) & (plants.positions <= np.array(high))
             keep = inside.all(axis=1) & (plants.scale >= 0)
             parts.append(Plants(*(column[keep] for column in plants)))

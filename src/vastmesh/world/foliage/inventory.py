@@ -1,6 +1,7 @@
 """Plants at given positions, sorted into cells."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -48,8 +49,10 @@ class Inventory:
         read = partial(self._read, rows, cells["origin"])
         return FoliagePages(name, up, ground, lead, cells, page_counts, read)
 
-    def _read(self, rows_of_pages: list[Array], origins: Array, page: int) -> Array:
-        rows = rows_of_pages[page]
+    def _read(
+        self, rows_of_pages: list[Array], origins: Array, pages: Sequence[int]
+    ) -> list[Array]:
+        rows = np.concatenate([rows_of_pages[page] for page in pages])
         records = self.parameters[rows] if self.parameters.ndim else self.parameters
         plants = Plants(
             ids=rows,
@@ -60,7 +63,9 @@ class Inventory:
             wind_phase=records["wind_phase"] % 360,
             fade=records["fade"],
         )
-        return pack_plants(plants, origins[page])
+        return pack_plants(
+            plants, origins[list(pages)], [len(rows_of_pages[page]) for page in pages]
+        )
 
 
 def _cell_grid_for(points: Array, cell_size: float | None) -> CellGrid:

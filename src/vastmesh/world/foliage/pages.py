@@ -63,17 +63,21 @@ class FoliagePages(PageSource):
     """A `CELL` record for each page."""
     page_counts: Array
     """For each cell of the ground, (rows, columns). Pages are numbered in that order."""
-    read_plants: Callable[[int], Array]
-    """Gives a page's `PLANT` records."""
+    read_plants: Callable[[Sequence[int]], list[Array]]
+    """Gives the `PLANT` records of each of some pages."""
 
     def __post_init__(self) -> None:
         kinds = np.broadcast_to(np.uint8(PageKind.FOLIAGE), len(self.cells))
         object.__setattr__(self, "page_kinds", kinds)
 
     def read_page(self, index: int) -> Array:
-        if not 0 <= index < len(self.cells):
-            raise InputError(f"{self.name} has no page {index}")
-        return self.read_plants(index).view(np.uint32)
+        return self.read_pages([index])[0]
+
+    def read_pages(self, indices: Sequence[int]) -> list[Array]:
+        for index in indices:
+            if not 0 <= index < len(self.cells):
+                raise InputError(f"{self.name} has no page {index}")
+        return [records.view(np.uint32) for records in self.read_plants(indices)]
 
     def within(self, low: ArrayLike, high: ArrayLike) -> Array:
         """Return the pages, ascending, whose box of plant origins meets a box in the scene."""

@@ -1,5 +1,7 @@
 """Packing plants into the records that shaders read, and reading them back."""
 
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +25,10 @@ class Plants(NamedTuple):
     fade: Array
 
 
-def pack_plants(plants: Plants, origin: Array) -> Array:
-    """Return `PLANT` records for a cell at `origin`."""
+def pack_plants(plants: Plants, origins: Array, counts: Sequence[int]) -> list[Array]:
+    """Return the `PLANT` records of pages that hold `counts` plants, and lie at `origins`."""
     records = np.empty(len(plants.ids), PLANT)
-    records["position"] = plants.positions - origin
+    records["position"] = plants.positions - origins.repeat(counts, axis=0)
     records["scale"] = plants.scale
     records["id"] = plants.ids
     tint_fade = np.empty((len(records), 4), np.float16)
@@ -34,7 +36,7 @@ def pack_plants(plants: Plants, origin: Array) -> Array:
     records["tint_fade"] = tint_fade.view(np.uint32)
     for name, degrees in (("yaw", plants.yaw), ("wind_phase", plants.wind_phase)):
         records[name] = np.rint(degrees * _STEPS_PER_DEGREE).astype(np.int64)  # wraps to a turn
-    return records
+    return [records[start:end] for start, end in pairwise(accumulate(counts, initial=0))]
 
 
 def unpack_plants(records: Array, cells: Array) -> Plants:

@@ -5,6 +5,7 @@ rows, so that a layer is the same whichever axis is up.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Integral
@@ -16,6 +17,7 @@ from numpy.typing import ArrayLike
 from vastmesh.core import runs
 from vastmesh.core.arrays import Array, finite_array, number_in
 from vastmesh.core.axes import UpAxis
+from vastmesh.core.coordinates import SCENE_FROM_MAP
 from vastmesh.core.errors import InputError
 from vastmesh.core.pages.layout import CELL, PLANTS_PER_PAGE
 from vastmesh.world.foliage.pages import GROUND_AXES, CellGrid, FoliagePages
@@ -36,16 +38,6 @@ class _CellTotals(NamedTuple):
     counts: Array
     lowest: Array
     highest: Array
-
-
-class _PlantRun(NamedTuple):
-    """A page: plants `first` to `first + count` of the `total` in one cell."""
-
-    row: int
-    column: int
-    first: int
-    count: int  # type: ignore[assignment]  # hides tuple.count
-    total: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +72,7 @@ class Scatter:
             raise InputError(f"terrain must be a Terrain, not {type(terrain).__name__}")
         if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**63):
             raise InputError(f"seed must be a whole number from 0 to 2⁶³ - 1, not {seed!r}")
-        densities = _between(density, "density", 1e30, (), (None, None)).astype(np.float32)
+        densities = _between(density, "density", 1e30, (), (None, None)).astype(np.float32, "C")
         if densities.size == 0:
             raise InputError("the density map is empty")
         densities.flags.writeable = False
@@ -132,58 +124,32 @@ class Scatter:
         read = partial(self._read, plant_runs, cells["origin"], up)
         return FoliagePages(name, up, ground, lead, cells, page_counts, read)
 
-    def _read(self, plant_runs: Array, origins: Array, up: UpAxis, page: int) -> Array:
-        run = _PlantRun(*plant_runs[page].tolist())
-        randoms = _random((self.seed, 1, run.row, run.column, run.first), (6, run.count))
-        points = self._points(run, randoms[0], randoms[1])
-        heights = self._heights(points)
-        grows = np.isfinite(heights)
-        if self.max_slope < 90:
-            grows &= self._gradients(points, heights) <= math.tan(math.radians(self.max_slope))
-        positions = self._placed(points, heights - self.sink, up)
-        positions[~grows] = origins[page]
-        plants = Plants(
-            ids=np.arange(run.count),
-            positions=positions,
-            yaw=randoms[2] * 360,
-            scale=np.where(grows, self.scale[0] + randoms[3] * (self.scale[1] - self.scale[0]), -1),
-            tint=self.tint[0] + randoms[4][:, None] * (self.tint[1] - self.tint[0]),
-            wind_phase=randoms[5] * 360,
-            fade=grows,
-        )
-        return pack_plants(plants, origins[page])
+    def _read(
+        self, plant_runs: Array, origins: Array, up: UpAxis, pages: Sequence[int]
+    ) -> list[Array]:
+        """A few calls make all the pages, since each hand-over of the GIL delays a frame."""
+        from vastmesh.world.foliage import sowing  # It imports numba.
 
-    def _points(self, run: _PlantRun, jitter: Array, sideways: Array) -> Array:
-        """Return (2, count) points that follow the density, by inverting its running sum."""
-        size = self._totals.cell_size
-        columns, across = self._pixels(0, run.column * size, size)
-        rows, down = self._pixels(1, run.row * size, size)
-        widths, depths = across[1:] - across[:-1], down[1:] - down[:-1]
-        masses = (self.density[rows, columns] * depths[:, None] * widths).ravel()
-        running = masses.cumsum()
-        targets = (np.arange(run.count) + run.first + jitter) * (running[-1] / run.total)
-        pixels = running.searchsorted(np.minimum(targets, running[-1]))
-        row, column = np.divmod(pixels, len(widths))
-        short = np.minimum((running[pixels] - targets) / masses[pixels], 1)
-        return np.stack(
-            [across[column] + sideways * widths[column], down[row + 1] - short * depths[row]]
-        )
+        own, centers = plant_runs[list(pages)], origins[list(pages)]
+        keys = [((self.seed, 1, *run[:3]), 6 * run[3]) for run in own.tolist()]
+        bits = np.concatenate([_random_bits(*each) for each in keys])
+        has_limit, size = self.max_slope < 90, self._totals.cell_size
+        width, depth = self._extent.tolist()
+        plane = sowing.Plane(width, depth, *self.terrain.spacing, float(size))
+        points, randoms = sowing.sow(self.density, plane, own, bits, has_limit)
+        heights = self.terrain.samples.interpolated(points[1], points[0])
+        steepest = math.tan(math.radians(self.max_slope))
+        matrix = np.column_stack([SCENE_FROM_MAP[up], self.terrain.origin_in(up)])
+        style = sowing.Style(steepest, self.sink, self.scale, self.tint)
+        plants = sowing.grow(plane, style, matrix, own, centers, points, heights, randoms)
+        return pack_plants(Plants(*plants), centers, own[:, 3].tolist())
 
-    def _pixels(self, axis: int, start: float, length: float) -> tuple[slice, Array]:
-        """Return the density map's pixels along one side of a cell, and their edges within it."""
-        count = self.density.shape[1 - axis]
-        extent = self._extent.item(axis)
-        stop, pitch = min(start + length, extent), extent / count
-        first = min(int(start / pitch), count - 1)
-        last = max(min(math.ceil(stop / pitch), count), first + 1)
-        return slice(first, last), np.clip(np.arange(first, last + 1) * pitch, start, stop)
+    def _pixel_rows(self, start: float, length: float) -> tuple[slice, Array]:
+        """Return the density map's rows in a row of cells, and their edges within it."""
+        from vastmesh.world.foliage.sowing import pixel_edges
 
-    def _gradients(self, points: Array, heights: Array) -> Array:
-        """Return the ground's rise over run at each point, from short steps towards the middle."""
-        steps = np.where(2 * points < self._extent[:, None], 1, -1) * (self._spacing[:, None] / 64)
-        rises = [self._heights(points + steps * axis[:, None]) - heights for axis in np.eye(2)]
-        gradients: Array = np.hypot(*(rises / steps))
-        return gradients
+        first, edges = pixel_edges(len(self.density), self._extent.item(1), start, length)
+        return slice(first, first + len(edges) - 1), edges
 
     @cached_property
     def _totals(self) -> _CellTotals:
@@ -194,7 +160,7 @@ class Scatter:
         masses = np.empty(shape)
         lowest, highest = np.zeros((2, *shape))
         for row in range(rows):
-            pixels, down = self._pixels(1, row * size, size)
+            pixels, down = self._pixel_rows(float(row * size), float(size))
             strip = np.einsum("r,rc->c", np.diff(down), self.density[pixels]) * pixel_edges[1]
             masses[row] = np.diff(np.interp(edges, pixel_edges, np.append(0, strip.cumsum())))
             if masses[row].any():
@@ -241,10 +207,6 @@ class Scatter:
         extent: Array = (np.array(self.terrain.shape[::-1]) - 1) * self._spacing
         return extent
 
-    def _heights(self, points: Array) -> Array:
-        columns, rows = points / self._spacing[:, None]
-        return self.terrain.samples.interpolated(rows, columns)
-
     def _placed(self, points: Array, heights: Array, up: UpAxis) -> Array:
         """Return (N, 3) positions in the scene, from (2, N) points of the terrain's plane."""
         across, down = points
@@ -260,8 +222,14 @@ def _between(value: ArrayLike, name: str, most: float, *shapes: tuple[int | None
     return array
 
 
+def _random_bits(key: tuple[int, ...], count: int) -> Array:
+    """NumPy keeps a generator's raw words the same in every version, unlike its other methods."""
+    bits: Array = np.random.PCG64(list(key)).random_raw(count)
+    return bits
+
+
 def _random(key: tuple[int, ...], shape: tuple[int, int]) -> Array:
-    """Return numbers strictly between 0 and 1, from raw bits, which NumPy keeps stable."""
-    bits = np.random.PCG64(list(key)).random_raw(math.prod(shape))
+    """Return numbers strictly between 0 and 1, from the low half of each word."""
+    bits = _random_bits(key, math.prod(shape))
     numbers: Array = (bits.view(np.uint32)[::2].reshape(shape) + 0.5) * 2.0**-32
     return numbers

@@ -5,6 +5,7 @@ system too. Each side is a multiple of a large power of two, so every mip level 
 the last. Where the image ends inside the terrain, the texture has a border of the bare material.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -52,7 +53,7 @@ class Drape:
     ) -> None:
         """`image` is the grid of the `mosaic` in the terrain's system."""
         self._imagery, self._mosaic = imagery, mosaic
-        self._material = material or DRAPED
+        self._given_material, self._material = material, material or DRAPED
         # A material's colour multiplies the texture, so white shows it bare.
         self._bare = srgb_bytes(np.array([[*(DRAPED if material else PLAIN).base_color[:3], 0]]))[0]
         last_row, last_column = np.subtract(terrain.shape, 1)
@@ -93,6 +94,20 @@ class Drape:
     @property
     def held_level(self) -> int:
         return self._first_level_within(_HELD_TEXELS)
+
+    def continued(self, neighbours: Sequence["Drape"], terrain: Grid) -> "Drape | None":
+        """Return it over a larger grid with the neighbours' pixels around its own, if any suit."""
+        alike = [each._mosaic for each in neighbours if self._imagery.is_like(each._imagery)]
+        if not alike:
+            return None
+        mosaics = dict.fromkeys([*alike, self._mosaic])
+        rasters = [
+            r for m in mosaics if (m.crs is None) == (self._mosaic.crs is None) for r in m.rasters
+        ]
+        mosaic = Mosaic(rasters) if len(mosaics) > 1 else self._mosaic
+        image = mosaic.grid_in(terrain.crs, within=terrain)
+        assert image is not None
+        return Drape(self._imagery, mosaic, image, terrain, self._given_material)
 
     def shape(self, level: int) -> tuple[int, int]:
         return self._window.shape[0] >> level, self._window.shape[1] >> level

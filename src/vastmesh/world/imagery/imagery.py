@@ -103,6 +103,13 @@ class Imagery:
         """JSON values that differ whenever the same numbers get other colours."""
         return [self.value_range.tolist(), None if self._table is None else self._table.tolist()]
 
+    def is_like(self, other: "Imagery") -> bool:
+        """Return whether the other's numbers mean about the same, so that this can colour them."""
+        ours, theirs = (
+            (e.mosaic.band_count, e._source_bands, e._is_picture) for e in (self, other)
+        )
+        return ours == theirs
+
     def colors(self, values: Array, missing: Array) -> Array:
         """Return (H, W, 4) sRGB bytes of (bands, H, W) values. NaN gets the colour `missing`."""
         low, high = self.value_range.T.astype(np.float32)[..., None, None]

@@ -46,10 +46,14 @@ class Window(NamedTuple):
         top, bottom, left, right = self
         return Window(top - margin, bottom + margin, left - margin, right + margin)
 
+    def relative_to(self, outer: "Window") -> "Window":
+        """Return it counted from the first row and column of another."""
+        top, bottom, left, right = self
+        return Window(top - outer.top, bottom - outer.top, left - outer.left, right - outer.left)
+
     def within(self, outer: "Window") -> tuple[slice, slice]:
         """Return where it lies in an array that holds `outer`."""
-        rows = slice(self.top - outer.top, self.bottom - outer.top)
-        return rows, slice(self.left - outer.left, self.right - outer.left)
+        return self.relative_to(outer).slices
 
     def tiles(self, rows: int, columns: int) -> Iterator["Window"]:
         """Yield the whole tiles that it touches, of a tiling that starts at row and column 0."""

@@ -47,9 +47,9 @@ class Raster(ABC):
         """JSON values that differ whenever the values may, or None if there are none such."""
         return None
 
-    @abstractmethod
     def content_id(self) -> str:
         """Return a text that differs whenever the samples do, wherever they are kept."""
+        return ArrayRaster.holding(self).content_id()
 
     @abstractmethod
     def read(self, pieces: Sequence[Piece], *, average: bool) -> None:

@@ -25,8 +25,10 @@ MAX_SIDE = 2**20 + 1
 PREVIEW_SIDE = 513
 
 
-def heights_in(mosaic: Mosaic, crs: "CRS | None", *, convert_units: bool) -> tuple[Grid, Heights]:
-    """Return a mosaic's grid in a system, and its samples there, in that system's unit if asked."""
+def heights_in(
+    mosaic: Mosaic, crs: "CRS | None", *, convert_units: bool
+) -> tuple[Mosaic, Grid, Heights]:
+    """Return a mosaic, in a system's unit if asked, its grid in that system, and its samples."""
     grid = mosaic.grid_in(crs)
     assert grid is not None
     rows, columns = grid.shape
@@ -43,11 +45,11 @@ def heights_in(mosaic: Mosaic, crs: "CRS | None", *, convert_units: bool) -> tup
     only, *others = mosaic.rasters
     is_as_given = not others and only.scale == 1 and only.grid.key[1:] == grid.key[1:]
     if is_as_given and isinstance(only, ArrayRaster):
-        return grid, HeldHeights(only.samples[0])
+        return mosaic, grid, HeldHeights(only.samples[0])
     warp = Warp(mosaic, grid)
     if rows * columns <= SMALL_SAMPLES:
-        return grid, HeldHeights(warp.read_all()[0])
-    return grid, StreamedHeights(warp)
+        return mosaic, grid, HeldHeights(warp.read_all()[0])
+    return mosaic, grid, StreamedHeights(warp, mosaic.dtype)
 
 
 def declared(mosaic: Mosaic, crs: "CRS", grid: Grid | None) -> Mosaic:
@@ -87,8 +89,8 @@ def preview_samples(heights: Heights) -> Array:
     else:
         counts = zip(heights.shape, (rows, columns), strict=True)
         axes = (np.linspace(0.5, side - 0.5, count).astype(int) for side, count in counts)
-        places = np.meshgrid(*axes, indexing="ij")
-        samples = heights.at(*(each.ravel() for each in places)).reshape(rows, columns)
+        assert isinstance(heights, HeldHeights)
+        samples = heights.samples[np.ix_(*axes)]
     known = ~np.isnan(samples)
     if (known[1:, 1:] & known[:-1, 1:] & known[1:, :-1] & known[:-1, :-1]).any():
         return samples

@@ -4,9 +4,9 @@ import hashlib
 import math
 import threading
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,38 +21,33 @@ from vastmesh.core.coordinates import (
     is_same,
     unit_m,
 )
-from vastmesh.core.deferred import Deferred
 from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.files import PathLike
 from vastmesh.core.meshes.material import Material
-from vastmesh.core.pages.layout import NONE
 from vastmesh.core.pages.paged import PagedGeometry
 from vastmesh.world.imagery.imagery import Imagery
 from vastmesh.world.rasters.files import addresses_in
-from vastmesh.world.rasters.grid import Grid, Shape, Window
+from vastmesh.world.rasters.grid import Grid, Shape
 from vastmesh.world.rasters.mosaic import Mosaic
-from vastmesh.world.rasters.raster import ArrayRaster, strips
-from vastmesh.world.terrain.appearance import Appearance, ImageLike, appearance_of, checked_image
+from vastmesh.world.rasters.raster import ArrayRaster
+from vastmesh.world.terrain.appearance import ImageLike, appearance_of, checked_image
 from vastmesh.world.terrain.gridding import (
-    PREVIEW_SIDE,
     declared,
     heights_in,
-    preview_samples,
     source_grid,
 )
 from vastmesh.world.terrain.heights import Heights, HeldHeights
+from vastmesh.world.terrain.joining import Tile, joined
 from vastmesh.world.terrain.sources import (
     MAX_HELD_SAMPLES,
     SMALL_SAMPLES,
     hold_heights,
     open_heights,
 )
-from vastmesh.world.threads import shared_threads
+from vastmesh.world.terrain.surface import Surface
 
 if TYPE_CHECKING:
     from pyproj import CRS
-
-    from vastmesh.world.terrain.pages import TerrainPages
 
 
 class Terrain:
@@ -74,7 +69,7 @@ class Terrain:
         nodata: The sample value that marks a hole, besides any that the file names.
         up: See the attribute. Else "z" for a terrain on a map, or "y".
         crs: The system to reproject rasters to. Heights that name none are taken to be in it.
-        mapped: Has no effect: a `.npy` is read into memory.
+        mapped: Has no effect: a `.npy` is always read into memory.
 
     Attributes:
         sources: The absolute paths and the URLs of the heights; none if they were an array.
@@ -185,7 +180,16 @@ class Terrain:
 
     @property
     def shape(self) -> Shape:
-        return self.samples.shape
+        return self.samples.own.shape
+
+    @property
+    def samples(self) -> Heights:
+        return self._surface.samples
+
+    @property
+    def spacing(self) -> tuple[float, float]:
+        """Between columns and between rows."""
+        return self._surface.spacing
 
     @property
     def heights(self) -> Array:
@@ -194,7 +198,7 @@ class Terrain:
             return self.samples.samples
         if math.prod(self.shape) > MAX_HELD_SAMPLES:
             raise InputError(f"{self.name} is too large for one array: use height_at")
-        return HeldHeights(self.samples.read(Window.whole(self.shape))).samples
+        return HeldHeights(self.samples.read(self.samples.own)).samples
 
     @property
     def origin(self) -> Array:
@@ -208,12 +212,12 @@ class Terrain:
     @property
     def triangle_count(self) -> int:
         """The triangles at full detail."""
-        return int(self._pages.get().catalog.meshes["triangle_count"][0])
+        return int(self._surface.pages.get().catalog.meshes["triangle_count"][0])
 
     @property
     def precision(self) -> float:
         """The step that drawn heights are rounded to."""
-        return float(self._pages.get().catalog.meshes["step"][0])
+        return float(self._surface.pages.get().catalog.meshes["step"][0])
 
     def origin_in(self, up: UpAxis) -> Array:
         """Return `origin` for a scene with this axis up. Only a place on a map depends on that."""
@@ -227,7 +231,7 @@ class Terrain:
         Large rasters are measured for it, unless the least and the greatest height are given.
         """
         south, east = np.subtract(self.shape, 1) * self.spacing[::-1]
-        low, high = heights or self._height_range or self._pages.get().height_range
+        low, high = heights or self._surface.height_range()
         corners = np.array([[0, -south, low], [east, 0, high]]) @ SCENE_FROM_MAP[up].T
         return np.sort(corners + self.origin_in(up), axis=0)
 
@@ -244,8 +248,8 @@ class Terrain:
         given = numeric_array(given, "points", (*lead, 2), (*lead, 3)).astype(np.float64)
         origin = SCENE_FROM_MAP[up].T @ self.origin_in(up)
         north = given[..., 1] if up == "z" else -given[..., -1]
-        columns = (given[..., 0] - origin[0]) / self.spacing[0]
-        rows = (origin[1] - north) / self.spacing[1]
+        columns = (given[..., 0] - origin[0]) / self.spacing[0] + self.samples.own.left
+        rows = (origin[1] - north) / self.spacing[1] + self.samples.own.top
         heights: Array = self.samples.interpolated(rows.ravel(), columns.ravel()) + origin[2]
         return heights.reshape(rows.shape)[()]
 
@@ -281,36 +285,47 @@ class Terrain:
         """Return the terrain as the renderer streams it in a scene with this axis up."""
         if checked_up(up) not in self._geometries:
             matrix = np.column_stack([SCENE_FROM_MAP[up], self.origin_in(up)])
-            self._geometries.setdefault(up, self._pages.get().placed(matrix, self.bounds_in(up)))
+            self._geometries.setdefault(
+                up, self._surface.pages.get().placed(matrix, self.bounds_in(up))
+            )
         return self._geometries[up]
 
     def rough_height_range(self) -> tuple[float, float]:
         """Return the least and the greatest sample or, until those are known, the preview's."""
-        if self._height_range or self._pages.value:
-            return self._height_range or self._pages.get().height_range
-        samples = self._rough.get()
-        return float(np.nanmin(samples)), float(np.nanmax(samples))
+        return self._surface.rough_height_range()
 
-    def ready_parts(self) -> list["Terrain"]:
-        """Return which of itself and its preview can be drawn now. A thread prepares the others."""
-        if self._pages.value is None:
-            # Each job uses every core, and a preview must not queue behind a whole survey.
-            previews, surveys = (shared_threads(f"vastmesh-{n}", 1) for n in ("preview", "survey"))
-            if self._preview is not None and self._preview.poll(previews) is None:
-                return []
-            self._pages.poll(surveys)
-        preview = None if self._preview is None else self._preview.value
-        return [
-            each
-            for each in (None if self._pages.value is None else self, preview)
-            if each is not None
-        ]
+    def ready_parts(self, shown: object = None) -> list["Terrain"]:
+        """Return which of itself and its preview can be drawn now. A thread prepares the others.
 
-    def first_part(self) -> "Terrain":
-        """Return itself if it is ready or small, and otherwise wait for its preview."""
-        if self._pages.value is None and self._preview is not None:
-            return self._preview.get()
+        It needs no preview if it is `shown` already, with other neighbours.
+        """
+        is_shown = isinstance(shown, Terrain) and shown._alone is self._alone
+        ready = self._surface.ready(with_preview=not is_shown)
+        return [self if each is self._surface else self._preview(each) for each in ready]
+
+    def first_part(self, *, wait: bool) -> "Terrain | None":
+        """Return itself if it is ready or small, and otherwise its preview, if there is one yet."""
+        surface = self._surface
+        if surface.pages.value is None and surface.preview:
+            preview = surface.preview.get() if wait else surface.preview.value
+            return self._preview(preview) if preview else None
         return self
+
+    def tile(self, up: UpAxis) -> Tile:
+        """Return what other terrains need to meet it, in a scene with this axis up."""
+        if up not in self._tiles:
+            east, north, base = (SCENE_FROM_MAP[up].T @ self.origin_in(up)).tolist()
+            grid = Grid.north_up(self.crs, (east, north), np.array(self.spacing), self.shape)
+            self._tiles.setdefault(up, Tile(self._surface, grid, base, self._on_map))
+        return self._tiles[up]
+
+    def joined_to(self, neighbours: Sequence["Terrain"], up: UpAxis) -> "Terrain":
+        """Return what a scene draws of it beside these: the same grid, with a rim around it."""
+        key = tuple(each.tile(up) for each in neighbours)
+        if (twin := self._joins.get(key)) is None:
+            twin = self._joins[key] = self._drawn_as(joined(self.tile(up), key))
+            twin._alone = self._alone
+        return twin
 
     def __reduce__(self) -> tuple[object, ...]:
         state = (
@@ -341,9 +356,10 @@ class Terrain:
 
     def _lay_out(self, crs: "CRS | None") -> None:
         """Put the heights on a grid of this system. If that fails, nothing has changed."""
-        grid, samples = heights_in(self._mosaic, crs, convert_units=self._spacing is None)
+        converted, grid, samples = heights_in(
+            self._mosaic, crs, convert_units=self._spacing is None
+        )
         spacing = self._spacing or _checked_spacing(grid.cell)
-        height_range = _height_range(self.name, samples)
         places = [grid]
         if self._origin is not None and not self._mosaic.is_placed:  # It may be on the image's map.
             firsts = self._origin[:2], self._origin[::2] * (1, -1)
@@ -351,45 +367,35 @@ class Terrain:
         source, is_placed = source_grid(self._mosaic), self._mosaic.is_placed
         appearance = appearance_of(self.image, self.material, places, source, is_placed=is_placed)
 
+        surface = Surface(self.name, samples, spacing, appearance)
+
         is_by_hand = self._origin is not None or self._spacing is not None
         self.crs = None if is_by_hand else crs
-        self.samples, self.spacing, self._height_range = samples, spacing, height_range
+        self._on_map = converted if is_placed and not is_by_hand else None
         first = (0, 0) if crs and crs.is_geographic else grid.map_from_pixel[:, 2]
         self._map_origin = np.array([*first, self._base_m / unit_m(crs) if crs else 0])
+        self._previews: dict[Surface, Terrain] = {}  # Shared with the joined copies.
+        self._show(surface)
+
+    def _show(self, surface: Surface) -> None:
+        self._surface = self._alone = surface
         self._geometries: dict[str, PagedGeometry] = {}
-        self._pages = Deferred(partial(_make_pages, self.name, samples, spacing, appearance))
-        self._rough = Deferred(partial(preview_samples, samples))
-        self._preview: Deferred[Terrain] | None = None
-        if max(grid.shape) > PREVIEW_SIDE or appearance.drape:
-            extent = np.subtract(grid.shape, 1)[::-1] * spacing
-            place = (self._origin, self._map_origin, extent)
-            self._preview = Deferred(partial(_make_preview, self._rough, appearance, *place))
+        self._tiles: dict[str, Tile] = {}
+        self._joins: WeakValueDictionary[tuple[Tile, ...], Terrain] = WeakValueDictionary()
 
+    def _preview(self, surface: Surface) -> "Terrain":
+        if surface not in self._previews:
+            twin = self._drawn_as(surface)
+            twin._previews = {}  # A cycle would keep its memory until a collection.
+            self._previews.setdefault(surface, twin)
+        return self._previews[surface]
 
-def _make_pages(
-    name: str, samples: Heights, spacing: tuple[float, float], appearance: Appearance
-) -> "TerrainPages":
-    from vastmesh.world.terrain.pages import TerrainPages  # It imports numba.
-
-    return TerrainPages(name, samples, spacing, appearance.pages)
-
-
-def _make_preview(
-    rough: Deferred[Array],
-    appearance: Appearance,
-    origin: Array | None,
-    map_origin: Array,
-    extent: Array,
-) -> Terrain:
-    """Return a coarse terrain of the same extent, ready to draw."""
-    heights = rough.get()
-    across, down = extent / np.subtract(heights.shape, 1)[::-1]
-    preview = Terrain(
-        heights, (across, down), origin=origin, material=appearance.preview_material()
-    )
-    preview._map_origin, preview._preview = map_origin, None
-    preview._pages.get().catalog.face_pages[:] = NONE  # Its faces are not the terrain's.
-    return preview
+    def _drawn_as(self, surface: Surface) -> "Terrain":
+        """Return a terrain in the same place with another surface."""
+        twin = object.__new__(Terrain)
+        vars(twin).update(vars(self))
+        twin._show(surface)
+        return twin
 
 
 def _checked_spacing(spacing: ArrayLike) -> tuple[float, float]:
@@ -398,19 +404,6 @@ def _checked_spacing(spacing: ArrayLike) -> tuple[float, float]:
         raise InputError(f"spacing must be above 0, not {steps.tolist()}")
     across, down = np.broadcast_to(steps, 2).astype(float).tolist()
     return across, down
-
-
-def _height_range(name: str, heights: Heights) -> tuple[float, float] | None:
-    """Return the least and the greatest sample, if they are in memory."""
-    if not isinstance(heights, HeldHeights):
-        return None
-    low = high = math.nan
-    for rows in strips(heights.shape):
-        low = np.fmin.reduce(heights.samples[rows], axis=None, initial=low)
-        high = np.fmax.reduce(heights.samples[rows], axis=None, initial=high)
-    if math.isnan(low):
-        raise InputError(f"{name} is empty: every sample is a hole")
-    return float(low), float(high)
 
 
 def _restore(

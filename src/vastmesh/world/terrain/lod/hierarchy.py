@@ -22,7 +22,9 @@ from vastmesh.core.errors import InputError
 from vastmesh.core.pages.layout import GROUP, LINK, MAX_GRID_COORDINATE, MESH, NONE, ROOT_ERROR
 from vastmesh.core.runs import offsets_of, starts_of
 from vastmesh.world.rasters.grid import Shape
-from vastmesh.world.terrain.patches import LEGS, Patches, Quantizer, lattice_step
+from vastmesh.world.terrain.lod.clusters import Quantizer
+from vastmesh.world.terrain.lod.measuring import Patches
+from vastmesh.world.terrain.lod.patches import LEGS, lattice_step
 
 _EXACT_COORDINATE = 2**24  # in float32
 _LEAST_CELL_STEPS = 256

@@ -12,17 +12,12 @@ import numpy as np
 
 from vastmesh.core.arrays import Array
 from vastmesh.world.rasters.grid import Shape, Window
-from vastmesh.world.terrain import overview
-from vastmesh.world.terrain.field import Field, measure_squares
 from vastmesh.world.terrain.heights import BLOCK_SAMPLES, Heights
-from vastmesh.world.terrain.patches import (
-    Patches,
-    Tessellation,
-    measure_level,
-    room_for_patches,
-    square_size,
-)
-from vastmesh.world.terrain.squares import Squares, squares_by_size
+from vastmesh.world.terrain.lod import overview
+from vastmesh.world.terrain.lod.field import Field, measure_squares
+from vastmesh.world.terrain.lod.measuring import Patches, measure_level, room_for_patches
+from vastmesh.world.terrain.lod.patches import Tessellation, square_size
+from vastmesh.world.terrain.lod.squares import Squares, squares_by_size
 from vastmesh.world.threads import parallel_map
 
 LATTICE_BITS = 4
@@ -52,7 +47,7 @@ class _Part(NamedTuple):
 
     levels: list[Patches]
     lattice: Array
-    """(2, rows, columns): samples, and filled ones."""
+    """(planes, rows, columns): samples, filled ones, and the neighbours' if there are any."""
     squares: Squares
     """Those of `LATTICE_CELLS`."""
     errors: dict[int, Array]
@@ -65,7 +60,7 @@ def survey(heights: Heights, mesh: Tessellation, cell: float, path: Path | None)
     side = max(1 << (max(cells.shape) - 1).bit_length(), 2 * mesh.segments)
     level_count = 2 * (side // mesh.segments).bit_length() - 2
     rows, columns = _square_counts(cells, LATTICE_CELLS)
-    lattice = np.full((2, rows + 1, columns + 1), np.nan, heights.dtype)
+    lattice = np.full((3 if heights.beyond else 2, rows + 1, columns + 1), np.nan, heights.dtype)
     squares = Squares.empty((rows, columns), heights.dtype)
     for values, of_holes in zip(squares, (np.inf, -np.inf, False, False), strict=True):
         values.fill(of_holes)
@@ -99,7 +94,7 @@ def survey(heights: Heights, mesh: Tessellation, cell: float, path: Path | None)
     levels = [patches.take(slice(count)) for patches, count in zip(levels, counts, strict=True)]
     by_size = squares_by_size(squares, LATTICE_CELLS, side // mesh.segments)
     field = Field(lattice[0], lattice[1], LATTICE_BITS, 0, 0, cells.right, cells.bottom)
-    field = field.filled_from(by_size)
+    field = field.filled_from(by_size, lattice[2] if heights.beyond else None, cell)
     for level in range(FIRST_COARSE_LEVEL, level_count):
         own = by_size[square_size(level)]
         own_errors = errors[level] if level in errors else own.high - own.low
@@ -124,7 +119,8 @@ def _survey_window(
     by_size = squares_by_size(Squares.of_two_cells(samples), 2, LATTICE_CELLS)
     if by_size[LATTICE_CELLS].low.min() == np.inf:
         return cells, None, None
-    field = Field.of_window(samples, window, heights.shape, by_size)
+    beyond = heights.beyond.read(window) if heights.beyond else None
+    field = Field.of_window(samples, window, heights.shape).filled_from(by_size, beyond, cell)
 
     levels = []
     for level in range(min(level_count, FIRST_COARSE_LEVEL)):
@@ -146,7 +142,8 @@ def _survey_window(
     columns = (
         np.append(np.arange(cells.left, cells.right, LATTICE_CELLS), cells.right) - window.left
     )
-    lattice = np.array([each[np.ix_(rows, columns)] for each in (samples, field.filled)])
+    planes = (each for each in (samples, field.filled, beyond) if each is not None)
+    lattice = np.array([each[np.ix_(rows, columns)] for each in planes])
     own = np.ix_(rows[:-1] // LATTICE_CELLS, columns[:-1] // LATTICE_CELLS)
     return (
         cells,

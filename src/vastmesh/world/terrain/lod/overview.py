@@ -15,8 +15,8 @@ from vastmesh.core.arrays import Array
 from vastmesh.core.errors import FileError
 from vastmesh.core.files import atomic_write
 from vastmesh.world.rasters.grid import Shape, Window
-from vastmesh.world.terrain.field import Field
-from vastmesh.world.terrain.squares import Squares
+from vastmesh.world.terrain.lod.field import Field
+from vastmesh.world.terrain.lod.squares import Squares
 
 _Part = TypeVar("_Part")
 

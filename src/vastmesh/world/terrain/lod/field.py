@@ -8,7 +8,10 @@ import numpy as np
 from vastmesh.core.arrays import Array
 from vastmesh.core.jit import allocating_kernel, ieee_helper
 from vastmesh.world.rasters.grid import Shape, Window
-from vastmesh.world.terrain.squares import Squares
+from vastmesh.world.terrain.lod.squares import Squares
+
+_DIP = 0.25
+"""The slope at which a coarse level runs on under a neighbour. Both do, so that they cross."""
 
 
 class Field(NamedTuple):
@@ -28,21 +31,34 @@ class Field(NamedTuple):
     last_row: int
 
     @classmethod
-    def of_window(
-        cls, samples: Array, window: Window, shape: Shape, squares: Mapping[int, Squares]
-    ) -> "Field":
-        """Fill holes from `squares`, which must start where the window does."""
-        field = cls(samples, samples, 0, window.left, window.top, shape[1] - 1, shape[0] - 1)
-        return field.filled_from(squares)
+    def of_window(cls, samples: Array, window: Window, shape: Shape) -> "Field":
+        return cls(samples, samples, 0, window.left, window.top, shape[1] - 1, shape[0] - 1)
 
-    def filled_from(self, squares: Mapping[int, Squares]) -> "Field":
-        """Give each hole the mean height of the smallest squares that touch it and have ground."""
-        if not squares or squares[max(squares)].is_whole.all():
+    def filled_from(
+        self, squares: Mapping[int, Squares], beyond: Array | None, cell: float
+    ) -> "Field":
+        """Give a height to each hole that a square with ground touches, by the smallest such.
+
+        It is their mean height or, where a neighbour has ground, some way below that.
+
+        Args:
+            squares: They must start where the field does.
+            beyond: The neighbours' heights, like `samples`.
+            cell: The length of a cell, in the samples' unit.
+        """
+        if squares[max(squares)].is_whole.all():
             return self
         field = self._replace(filled=self.filled.copy())
+        others = self.samples[:0].copy() if beyond is None else beyond
         for size in sorted(squares):
-            _fill_holes(field, squares[size], size.bit_length() - 1)
+            _fill_holes(field, squares[size], size.bit_length() - 1, others, _DIP * size * cell)
         return field
+
+    def frozen(self) -> "Field":
+        """Return read-only views, so that one compiled kernel serves arrays of both kinds."""
+        samples, filled = self.samples.view(), self.filled.view()
+        samples.flags.writeable = filled.flags.writeable = False
+        return Field(samples, filled, *self[2:])
 
 
 @ieee_helper
@@ -59,7 +75,9 @@ def square_of(field: Field, column: int, row: int, size_bits: int) -> tuple[Any,
 
 
 @allocating_kernel
-def _fill_holes(field: Field, squares: Squares, size_bits: int) -> None:
+def _fill_holes(
+    field: Field, squares: Squares, size_bits: int, beyond: Array, depth: float
+) -> None:
     filled, bits = field.filled, field.lattice_bits
     last_y, last_x = squares.low.shape[0] - 1, squares.low.shape[1] - 1
     for i in range(filled.shape[0]):
@@ -75,7 +93,8 @@ def _fill_holes(field: Field, squares: Squares, size_bits: int) -> None:
                 if squares.has_ground[y, x]:
                     total, count = total + squares.low[y, x] + squares.high[y, x], count + 2
             if count:
-                filled[i, j] = total / count
+                has_neighbour = len(beyond) and not np.isnan(beyond[i, j])
+                filled[i, j] = beyond[i, j] - depth if has_neighbour else total / count
 
 
 @allocating_kernel

@@ -1,0 +1,1 @@
+"""Levels of detail: measuring a grid of heights, and making its pages."""
