@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.hierarchies import check_hierarchy, open_edges, write_sheet
+from support.hierarchies import write_sheet
 
 from vastmesh.asset import open_asset
 from vastmesh.core.errors import FileError, InputError
@@ -30,29 +30,6 @@ def handles_on(path):
 def path(tmp_path):
     write_sheet(tmp_path / "sheet é.vmesh")
     return tmp_path / "sheet é.vmesh"
-
-
-def test_the_sample_of_version_2_opens_whole():
-    """It is a unit icosphere, coloured by position, with a 160 × 40 gradient for a texture."""
-    asset = open_asset(SAMPLE)
-    assert asset.info().version == 2
-    check_hierarchy(asset)
-    for page in range(len(asset.page_kinds)):
-        assert len(asset.read_page(page))
-    mesh = asset.extract()
-    assert mesh.triangle_count == asset.triangle_count == 1280 and len(asset.info().levels) > 3
-    assert not len(open_edges(mesh)) and not len(open_edges(asset.extract(max_triangles=400)))
-    np.testing.assert_allclose(
-        np.linalg.norm(mesh.vertices, axis=1), 1, atol=0.87 * asset.precision
-    )
-    np.testing.assert_allclose(mesh.normals, mesh.vertices, atol=np.radians(0.4))
-    np.testing.assert_allclose(mesh.colors[:, :3], 127.5 * (mesh.vertices + 1), atol=0.51)
-    np.testing.assert_allclose(
-        mesh.uvs, (mesh.vertices[:, :2] + 1) / 2, atol=0.26 * asset.precision
-    )
-    rows, columns = np.mgrid[:40, :160]
-    expected = np.stack([columns, 6 * rows, columns + rows, 255 + 0 * rows], axis=-1)
-    np.testing.assert_array_equal(mesh.material.base_color_texture.image, expected)
 
 
 def test_reading_imports_neither_numba_nor_fsspec():

@@ -1,37 +1,38 @@
 """Clusters come back from a file as they went in, in the layout that the shaders read."""
 
-import struct
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.clouds import scan_lines
+from support.clusters import assert_same, read_triangles, root_of
 from support.hierarchies import batch_of, write
 
 import vastmesh as vm
-from vastmesh.asset.decoding import codec
+from vastmesh.asset.decoding.cluster_pages import split_clusters
 from vastmesh.asset.encoding.batch import SOURCE
 from vastmesh.asset.encoding.writer import encode_groups
 from vastmesh.core.meshes.material import Material
 from vastmesh.core.pages.layout import (
-    CLUSTER,
     MAX_GRID_COORDINATE,
     PAGE_BYTES,
     PAGE_WORDS,
-    ROOT_ERROR,
-    ClusterFlag,
+    PageKind,
 )
 from vastmesh.gpu import SplitBuffer
 from vastmesh.render.resident.transcoder import PackedAsset, Transcoder
 
 MATERIALS = [Material()] * 600
+DEPTHS = [(0, 0, 0), (1, 1, 1), (0, 0, 2), (3, 15, 7)]
 
 
-def random_cluster(random, first_face, *, triangles, vertices, side, spread, colors, uvs):
+def random_cluster(
+    random, first_face, *, triangles, vertices, side, spread, colors, uvs, depths=(0, 0, 0)
+):
     """Soup that is degenerate and non-manifold at will, with repeated points and normals."""
     points = random.integers(0, side + 1, (max(vertices // 2, 1), 3))
     points += random.integers(-spread, spread - side + 1, 3) if spread > side else 0
+    points = points / 4.0 ** np.array(depths)
     directions = np.concatenate([random.normal(size=(vertices, 3)), np.eye(3), -np.eye(3)])
     cluster = {
         "positions": random.choice(points, vertices),
@@ -48,71 +49,13 @@ def random_cluster(random, first_face, *, triangles, vertices, side, spread, col
     return cluster
 
 
-def root_of(clusters, key=0):
-    return {"key": key, "level": 0, "error": ROOT_ERROR, "clusters": clusters}
-
-
-def read_vertex(page, record, number):
-    """Follow the description in `layout`, one word at a time."""
-    first, flags = int(record["vertex_word"]), ClusterFlag(int(record["flags"]))
-    if ClusterFlag.WIDE in flags:
-        *position, normal = struct.unpack_from("<3iI", page, 4 * (first + 4 * number))
-    else:
-        (bits,) = struct.unpack_from("<Q", page, 4 * (first + 2 * number))
-        position = [int(record["low"][axis]) + (bits >> 14 * axis) % 2**14 for axis in range(3)]
-        normal = bits >> 42
-    assert (record["low"] <= position).all() and (position <= record["high"]).all()
-    x, y = (normal % 2048 - 1023) / 1023, ((normal >> 11) - 1023) / 1023
-    z = 1 - abs(x) - abs(y)
-    if z < 0:
-        x, y = np.copysign(1 - abs(y), x), np.copysign(1 - abs(x), y)
-    exact = list(position)
-    if ClusterFlag.COLORS in flags:
-        exact += struct.unpack_from("4B", page, 4 * (int(record["color_word"]) + number))
-    if ClusterFlag.UVS in flags:
-        exact += struct.unpack_from("<2f", page, 4 * (int(record["uv_word"]) + 2 * number))
-    return [*exact, x, y, z]
-
-
-def read_triangles(asset):
-    """Return the material and the three vertices of each source face."""
-    found = {}
-    for group in asset.catalog.groups:
-        page = asset.read_page(group["page"])
-        faces = asset.read_page(asset.catalog.face_pages[group["page"]])
-        assert page.dtype == np.uint32 and len(page) <= PAGE_WORDS
-        count = asset.catalog.links[group["first_link"]]["cluster_count"]
-        for record in np.frombuffer(page, CLUSTER, count, 4 * int(group["cluster_word"])):
-            numbers = range(int(record["last_vertex"]) + 1)
-            vertices = np.array([read_vertex(page, record, number) for number in numbers])
-            for word in int(record["triangle_word"]) + np.arange(record["triangle_count"]):
-                *corners, addend = struct.unpack_from("4B", page, 4 * word)
-                found[faces[word]] = record["material"] + addend, vertices[corners]
-    return found
-
-
-def assert_same(cluster, found):
-    exact = np.hstack([cluster[n] for n in ("positions", "colors", "uvs") if n in cluster])
-    normals = cluster["normals"] / np.linalg.norm(cluster["normals"], axis=1, keepdims=True)
-    for face, material, corners in zip(
-        *map(cluster.get, ("faces", "materials", "triangles")), strict=True
-    ):
-        stored_material, vertices = found.pop(face)
-        stored = vertices[:, -3:] / np.linalg.norm(vertices[:, -3:], axis=1, keepdims=True)
-        assert stored_material == material
-        assert any(
-            (vertices[:, :-3] == exact[turned]).all()
-            and ((stored * normals[turned]).sum(axis=1) > np.cos(np.radians(0.4))).all()
-            for turned in (corners, corners[[1, 2, 0]], corners[[2, 0, 1]])
-        )
-
-
 shapes = st.fixed_dictionaries(
     {
         "triangles": st.sampled_from([1, 2, 17, 128]),
         "vertices": st.sampled_from([1, 3, 20, 256]),
         "side": st.sampled_from([0, 3, 500, 2**14 - 1, 2**14, 2**29]),
         "spread": st.sampled_from([0, 40_000, MAX_GRID_COORDINATE]),
+        "depths": st.sampled_from(DEPTHS),
     }
 )
 
@@ -156,7 +99,13 @@ def mixed(tmp_path_factory):
         }
         vertex_counts = [1, 20, 256, 256, 256, 256, 256, 256] if key % 4 else [3] * 64
         clusters = [
-            random_cluster(random, 128 * (64 * key + i), vertices=count, **shape)
+            random_cluster(
+                random,
+                128 * (64 * key + i),
+                vertices=count,
+                depths=DEPTHS[key // 6] if i % 3 or key > 11 else DEPTHS[0],
+                **shape,
+            )
             for i, count in enumerate(vertex_counts)
         ]
         batches.append(batch_of([root_of(clusters, key)]))
@@ -198,7 +147,7 @@ def test_the_gpu_decodes_what_the_host_does(gpu, mixed, lumpy):
     heads = []
     for asset in (mixed, lumpy[0]):
         pages = check_gpu_decoding(gpu, asset)
-        heads += [codec.cluster_streams(page.content)[0] for page in pages if page.rows]
+        heads += [split_clusters(p.content).head for p in pages if p.kind == PageKind.CLUSTERS]
     assert np.any(heads, axis=0).all()  # Every stream was there.
 
 
@@ -220,9 +169,9 @@ def test_a_page_of_nonsense_stays_in_its_slot(gpu, mixed):
     random, pages = np.random.default_rng(0), []
     for page in PackedAsset(mixed).read_pages(range(8)):
         content = np.array(page.content)
-        places = random.integers(42, len(content), random.choice([3, 300, 30_000]))
+        places = random.integers(32, len(content), random.choice([3, 300, 30_000]))
         content[places] = random.choice([0, 128, 254, 255], len(places))
-        pages.append(page._replace(content=content.data, rows=random.bytes(len(page.rows))))
+        pages.append(page._replace(content=content.data))
     good = PackedAsset(mixed).read_page(0)
     slots = on_gpu(gpu, [each for page in pages for each in (page, good)], range(1, 33, 2))
     assert not slots[::2].any()
@@ -245,7 +194,7 @@ def test_axis_normals_are_exact_and_a_missing_one_points_up(tmp_path):
     assert sorted(mesh.normals.tolist()) == sorted([*normals[:6].tolist(), *[[0, 0, 1]] * 3])
 
 
-@pytest.mark.parametrize("limit", [2**7, 2**15 - 2**7, 2**15, 2**31 - 300])
+@pytest.mark.parametrize("limit", [2**7, 2**11 - 24, 2**11 - 8, 2**19, 2**31 - 300])
 def test_steps_on_either_side_of_an_escape_come_back(tmp_path, limit):
     steps = [sign * (limit + more) for more in (-2, -1, 0, 1, 2) for sign in (1, -1)]
     places = np.cumsum([-(limit // 2), *steps])

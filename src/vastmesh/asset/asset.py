@@ -14,7 +14,7 @@ from vastmesh.asset import info
 from vastmesh.asset.cuts import points as point_cuts
 from vastmesh.asset.cuts import selection as cuts
 from vastmesh.asset.cuts.extraction import extract_cut
-from vastmesh.asset.decoding import codec
+from vastmesh.asset.decoding import codec, version_2
 from vastmesh.asset.file.container import (
     HEADER_BYTES,
     Header,
@@ -245,7 +245,8 @@ class Asset(PagedGeometry):
         return self.read_pages([index])[0]
 
     def read_pages(self, indices: Sequence[int]) -> list[Array]:
-        return self.read_decoded(indices, codec.decode_pages)
+        decode = version_2.decode_pages if self.version == 2 else codec.decode_pages
+        return self.read_decoded(indices, decode)
 
     def read_decoded(
         self, indices: Sequence[int], decode: Callable[[int, list[bytes]], Sequence[Page]]

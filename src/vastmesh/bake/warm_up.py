@@ -12,7 +12,7 @@ import numpy as np
 
 from vastmesh.asset.encoding.batch import SOURCE
 from vastmesh.asset.encoding.cluster_packing import encode_groups
-from vastmesh.asset.encoding.page_streams import split_runs
+from vastmesh.asset.encoding.page_streams import encode_page
 from vastmesh.bake.clustering.bisect import bisect
 from vastmesh.bake.clustering.group import Grouped, group_clusters
 from vastmesh.bake.ingest.grid import choose_grid, reach_along, triangle_sizes
@@ -70,7 +70,7 @@ def _ingestion() -> None:
 
 
 def _encoding() -> None:
-    split_runs(np.asarray(encode_groups(group_batch(*_one_triangle(), 0, 0)).words), 1)
+    encode_page(np.asarray(encode_groups(group_batch(*_one_triangle(), 0, 0)).words), 1, True)
     bisect(np.eye(3, dtype=np.float32), np.array([0, 1, 3]))
 
 

@@ -1,6 +1,7 @@
 """Gathering a cut of paged geometry into a `Mesh`."""
 
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from vastmesh.core.runs import ranges, starts_of
 
 MAX_EXTRACTED_TRIANGLES = 500_000_000
 
+_PAGES_AT_ONCE = 16
 _HASH_FACTORS = np.cumprod(np.full(10, 0x9E3779B97F4A7C15, np.uint64))
 
 
@@ -120,9 +122,9 @@ class CutReader:
         simplified = set(meshes[chosen[catalog.links["refined_by"][chosen] != NONE]].tolist())
 
         pieces: dict[int, list[_Piece]] = {}
-        for in_page in _runs(chosen, pages):
-            number = int(pages[in_page[0]])
-            page, face_page = self._geometry.read_page(number), None
+        contents = self._read_pages(np.unique(pages[chosen]).tolist())
+        for in_page, page in zip(_runs(chosen, pages), contents, strict=True):
+            number, face_page = int(pages[in_page[0]]), None
             for in_mesh in _runs(in_page, meshes):
                 mesh, links = int(meshes[in_mesh[0]]), catalog.links[in_mesh]
                 counts = links["cluster_count"]
@@ -139,6 +141,10 @@ class CutReader:
                     triangles = triangles._replace(corners=corners)
                 pieces.setdefault(mesh, []).append(_Piece(triangles, faces))
         return pieces
+
+    def _read_pages(self, numbers: list[int]) -> Iterator[Array]:
+        for first in range(0, len(numbers), _PAGES_AT_ONCE):
+            yield from self._geometry.read_pages(numbers[first : first + _PAGES_AT_ONCE])
 
 
 def _runs(rows: Array, values: Array) -> list[Array]:

@@ -4,7 +4,7 @@ NumPy gives up the GIL in every step. Long steps therefore let threads decode si
 the steps of a single page are so short that threads would mostly hand the GIL around.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -12,6 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from vastmesh.core.arrays import Array
+
+ESCAPE = -128
+"""A number is stored as one signed byte. This byte stands for the next of the escaped numbers."""
 
 
 def joined(pieces: Iterable[Any], dtype: DTypeLike) -> Array:
@@ -22,7 +25,7 @@ def joined(pieces: Iterable[Any], dtype: DTypeLike) -> Array:
     return np.frombuffer(b"".join(pieces), dtype)
 
 
-def by_kind(array: Array, lengths: list[tuple[int, ...]]) -> list[Array]:
+def by_kind(array: Array, lengths: Sequence[Sequence[int]]) -> list[Array]:
     """Regroup an array that holds each page's runs in turn: all first runs, all second, etc."""
     runs, view, kinds = list(chain(*lengths)), array.data, len(lengths[0])
     if min(runs) < 0:
@@ -36,3 +39,23 @@ def running_sums(steps: Array, starts: Array) -> Array:
     if len(starts) > 1:
         steps[starts[1:]] -= np.add.reduceat(steps, starts, dtype=steps.dtype)[:-1]
     return steps.cumsum(dtype=steps.dtype, out=steps)
+
+
+def from_planes(streams: Sequence[memoryview]) -> Array:
+    """Return the int32 numbers of some pages. Each has four planes of zigzag codes' bytes."""
+    codes = np.empty(sum(map(len, streams)) // 4, np.uint32)
+    for i in range(4):
+        planes = [stream[i * len(stream) // 4 : (i + 1) * len(stream) // 4] for stream in streams]
+        codes.view(np.uint8)[i::4] = joined(planes, np.uint8)
+    numbers: Array = (codes >> 1 ^ -(codes & 1)).view(np.int32)
+    return numbers
+
+
+def with_escaped(streams: Sequence[memoryview], escaped: Array) -> Array:
+    """Return the signed bytes of some pages as int32, with `escaped` in place of the `ESCAPE`s."""
+    stored = joined(streams, np.int8)
+    numbers, places = stored.astype(np.int32), (stored == ESCAPE).nonzero()[0]
+    if len(places) != len(escaped):
+        raise ValueError("its counts do not agree")
+    numbers[places] = escaped
+    return numbers

@@ -1,9 +1,10 @@
 // meshoptimizer's index codec, version 1, as glTF's EXT_meshopt_compression specifies it. Each
-// triangle depends on those before, so one thread decodes a whole page.
+// triangle depends on those before it in its cluster, so one thread decodes a cluster. Vertices
+// count from the cluster's first, and only their lowest bytes are kept.
 
 // Rings of the last 16 of each.
-var<workgroup> recent_edges: array<vec2u, 16>;
-var<workgroup> recent_vertices: array<u32, 16>;
+var<private> recent_edges: array<vec2u, 16>;
+var<private> recent_vertices: array<u32, 16>;
 
 var<private> edge_count: u32;
 var<private> pushed_count: u32;
@@ -83,12 +84,14 @@ fn lone_triangle(code: u32, table: u32) -> vec3u {
     return vec3u(a, b, c);
 }
 
-fn decode_triangles(page: Clusters) {
+fn decode_triangles(page: Clusters, cluster: Cluster, first: u32, data_before: u32) {
     let codes = page.indices + 1u;
     let has_addends = page.novelty > page.addends;
-    cursor = codes + page.triangle_count;
-    var following = byte_at(codes);
-    for (var i = 0u; i < page.triangle_count; i++) {
+    cursor = codes + page.triangle_count + data_before;
+    next_vertex = 0u;
+    last_free = cluster.last_free;
+    var following = byte_at(codes + first);
+    for (var i = first; i < first + cluster.triangle_count; i++) {
         let code = following;
         following = byte_at(codes + i + 1u); // Its load then overlaps this triangle's work.
         var corners: vec3u;
@@ -103,6 +106,6 @@ fn decode_triangles(page: Clusters) {
         if has_addends {
             word |= byte_at(page.addends + i) << 24u;
         }
-        pool[job.first_word + page.first_triangle + i] = word;
+        put(page.first_triangle + i, word);
     }
 }

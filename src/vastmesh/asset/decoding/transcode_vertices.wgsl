@@ -1,191 +1,140 @@
-// Narrow vertices, as `narrow.py` decodes them. Each step is a running sum: threads add up their
-// shares, learn the sum before theirs, and go over them again. Only the lowest `NARROW_BITS` of a
-// coordinate are kept in the end, so sums and huge numbers may wrap.
+// Vertices, as `vertices.py` describes them. For a running sum, threads add up their shares, learn
+// the sum before theirs, and go over their shares again.
 
-// For each page: the longs, the shorts, each point's normal, and each vertex's distinct vertex.
-// Later steps put their results in place of the steps that they come from.
-var<storage, read_write> numbers: array<i32>;
-// `narrow.PLANES`
-var<storage, read> planes: array<vec4i>;
-
-const LONG_ESCAPE = -32768;
-const SHORT_ESCAPE = -128;
-
-// Where a page's runs start in `numbers`.
-struct Runs {
-    point_axes: vec3u, // a, b and c; later x, y and z
-    u: u32, // later the normals
-    v: u32, // later the point of each distinct vertex
-    backs: u32,
-    repeats: u32,
-    point_normals: u32,
-    distincts: u32,
-}
-
-fn runs_of(page: Clusters) -> Runs {
-    let shorts = job.scratch + page.long_count;
-    let u = shorts + page.point_count;
-    let repeats = shorts + 3u * page.distinct_count;
-    let end = shorts + 2u * page.distinct_count + page.vertex_count;
-    let axes = vec3u(job.scratch, job.scratch + page.point_count, shorts);
-    let v = u + page.distinct_count;
-    return Runs(axes, u, v, v + page.distinct_count, repeats, end, end + page.point_count);
-}
+// `vertices.PLANES`
+var<storage, read> planes: array<i32>;
 
 fn is_new(page: Clusters, bit: u32) -> bool {
     return ((byte_at(page.novelty + bit / 8u) << (bit % 8u)) & 128u) != 0u;
 }
 
-fn long_at(page: Clusters, i: u32) -> i32 {
-    return signed_at(page.longs + i) + 256 * signed_at(page.longs + page.long_count + i);
+fn count_new(page: Clusters, bits: vec2u) -> i32 {
+    var count = 0;
+    for (var bit = bits.x; bit < bits.y; bit++) {
+        count += i32(is_new(page, bit));
+    }
+    return count;
 }
 
-fn expand_longs(page: Clusters, thread: u32) {
-    let own = share_of(page.long_count, thread);
-    var escapes = 0;
-    for (var i = own.x; i < own.y; i++) {
-        escapes += i32(long_at(page, i) == LONG_ESCAPE);
-    }
-    var huge = page.huges + 8u * u32(sum_before(vec3i(escapes), thread).x);
-    for (var i = own.x; i < own.y; i++) {
-        var number = long_at(page, i);
-        if number == LONG_ESCAPE {
-            number = bitcast<i32>(word_at(huge));
-            huge += 8u;
-        }
-        numbers[job.scratch + i] = number;
-    }
+// In steps of `NORMAL_STEP`.
+fn normal_of(page: Clusters, distinct: u32) -> u32 {
+    let at = page.normals + distinct;
+    return number_at(at) + (number_at(at + page.distinct_count) << NORMAL_BITS);
 }
 
-fn expand_shorts(page: Clusters, thread: u32) {
-    let own = share_of(page.longs - page.shorts, thread);
-    var escapes = 0;
-    for (var i = own.x; i < own.y; i++) {
-        escapes += i32(signed_at(page.shorts + i) == SHORT_ESCAPE);
-    }
-    var next_long = job.scratch + 2u * page.point_count + u32(sum_before(vec3i(escapes), thread).x);
-    for (var i = own.x; i < own.y; i++) {
-        var number = signed_at(page.shorts + i);
-        if number == SHORT_ESCAPE {
-            number = numbers[next_long];
-            next_long++;
-        }
-        numbers[job.scratch + page.long_count + i] = number;
-    }
-}
-
-fn sum_normals(page: Clusters, runs: Runs, thread: u32) {
-    let own = share_of(page.distinct_count, thread);
-    var total = vec3i(0);
-    for (var i = own.x; i < own.y; i++) {
-        total += vec3i(numbers[runs.u + i], numbers[runs.v + i], i32(is_new(page, i)));
-    }
-    let before = sum_before(total, thread);
-    var normal = before.x + (before.y << NORMAL_BITS);
-    var point = u32(before.z);
-    for (var i = own.x; i < own.y; i++) {
-        normal += numbers[runs.u + i] + (numbers[runs.v + i] << NORMAL_BITS);
-        numbers[runs.u + i] = normal;
+// Finds each point's normal, each distinct vertex's point, and each vertex's distinct one.
+fn number_vertices(page: Clusters, thread: u32) {
+    let distincts = share_of(page.distinct_count, thread);
+    let vertices = share_of(page.vertex_count, thread);
+    let own = vec3i(count_new(page, distincts), count_new(page, page.distinct_count + vertices), 0);
+    let before = vec3u(sum_before(own, thread));
+    var point = before.x;
+    for (var i = distincts.x; i < distincts.y; i++) {
         if is_new(page, i) && point < page.point_count {
-            numbers[runs.point_normals + point] = normal;
-            numbers[runs.v + i] = i32(point);
+            numbers[page.point_normals + point] = i32(normal_of(page, i));
+            numbers[page.distinct_points + i] = i32(point);
             point++;
         } else {
-            numbers[runs.v + i] = i32(point) - numbers[runs.backs + i - point];
+            numbers[page.distinct_points + i] = i32(point) - numbers[page.backs + i - point];
         }
     }
+    var distinct = before.y;
+    for (var i = vertices.x; i < vertices.y; i++) {
+        if is_new(page, page.distinct_count + i) {
+            numbers[page.vertex_distincts + i] = i32(distinct);
+            distinct++;
+        } else {
+            numbers[page.vertex_distincts + i] = numbers[page.repeats + i - distinct];
+        }
+    }
+    storageBarrier();
 }
 
-fn point_at(runs: Runs, point: u32) -> vec3i {
-    let at = runs.point_axes + point;
-    return vec3i(numbers[at.x], numbers[at.y], numbers[at.z]);
+fn point_at(page: Clusters, point: u32) -> vec3i {
+    let at = page.points + point;
+    return vec3i(numbers[at], numbers[at + page.point_count], numbers[at + 2u * page.point_count]);
 }
 
-fn step_to(runs: Runs, point: u32) -> vec3i {
-    let at = runs.point_normals + point;
-    let sum = bitcast<u32>(numbers[at] + select(numbers[at - 1u], 0, point == 0u));
+fn step_to(page: Clusters, point: u32) -> vec3i {
+    let at = page.point_normals + point;
+    let sum = number_at(at) + select(number_at(at - 1u), 0u, point == 0u);
     let row = extractBits(sum, NORMAL_BITS + CELL_SHIFT, CELL_BITS);
     let plane = planes[(row << CELL_BITS) | extractBits(sum, CELL_SHIFT, CELL_BITS)];
-    var steps = point_at(runs, point);
-    steps.z += (steps.x * extractBits(plane.x, 0u, 16u) + steps.y * (plane.x >> 16u)) >> SLOPE_BITS;
-    let first_axis = u32(plane.y & 0xffff) / NARROW_BITS;
-    return select(select(steps, steps.zxy, first_axis == 1u), steps.yzx, first_axis == 2u);
+    let nibbles = signed_at(page.nibbles + point);
+    var steps = point_at(page, point) * vec3i(16, 16, 1);
+    steps += vec3i(extractBits(nibbles, 0u, 4u), nibbles >> 4u, 0);
+    steps.z += (steps.x * (plane >> 16u) + steps.y * extractBits(plane, 2u, 14u)) >> SLOPE_BITS;
+    return select(select(steps, steps.yzx, (plane & 3) == 1), steps.zxy, (plane & 3) == 2);
 }
 
-fn sum_points(page: Clusters, runs: Runs, thread: u32) {
+fn sum_points(page: Clusters, thread: u32) {
     let own = share_of(page.point_count, thread);
     var total = vec3i(0);
     for (var i = own.x; i < own.y; i++) {
-        total += step_to(runs, i);
+        total += step_to(page, i);
     }
     var point = sum_before(total, thread);
     for (var i = own.x; i < own.y; i++) {
-        point += step_to(runs, i);
-        let at = runs.point_axes + i;
-        numbers[at.x] = point.x;
-        numbers[at.y] = point.y;
-        numbers[at.z] = point.z;
+        point += step_to(page, i);
+        numbers[page.points + i] = point.x;
+        numbers[page.points + page.point_count + i] = point.y;
+        numbers[page.points + 2u * page.point_count + i] = point.z;
     }
+    storageBarrier();
 }
 
-fn number_vertices(page: Clusters, runs: Runs, thread: u32) {
-    let own = share_of(page.vertex_count, thread);
-    var new_count = 0u;
-    for (var i = own.x; i < own.y; i++) {
-        new_count += u32(is_new(page, page.distinct_count + i));
+// At the cluster's grid depths. The vertex's digits start at the byte `digits`.
+fn position_of(page: Clusters, cluster: Cluster, distinct: u32, digits: u32) -> vec3i {
+    var position = point_at(page, number_at(page.distinct_points + distinct));
+    for (var i = 0u; i < cluster.digit_count; i++) {
+        let digit = (vec3u(byte_at(digits + i)) >> vec3u(0u, 2u, 4u)) & vec3u(3u);
+        position = select(position, 4 * position + vec3i(digit), vec3u(i) < cluster.depths);
     }
-    var distinct = u32(sum_before(vec3i(i32(new_count)), thread).x);
-    var total = 0;
-    for (var i = own.x - distinct; i < own.y - distinct - new_count; i++) {
-        total += numbers[runs.repeats + i];
+    return position;
+}
+
+fn color_of(page: Clusters, distinct: u32) -> u32 {
+    let at = page.colors + distinct + page.distinct_count * vec4u(0u, 1u, 2u, 3u);
+    let green = number_at(at.x);
+    let color = vec4u(number_at(at.y) + green, green, number_at(at.z) + green, number_at(at.w));
+    return pack4xU8(color);
+}
+
+struct Box {
+    low: vec3i,
+    high: vec3i,
+}
+
+// Writes a cluster's vertices, uvs and colours from the three `words` on, and returns its box.
+fn write_vertices(page: Clusters, cluster: Cluster, first: u32, digits: u32, words: vec3u) -> Box {
+    var box = Box(vec3i(0x7fffffff), vec3i(-0x7fffffff));
+    for (var i = 0u; i < cluster.vertex_count; i++) {
+        let distinct = number_at(page.vertex_distincts + first + i);
+        let position = position_of(page, cluster, distinct, digits + i * cluster.digit_count);
+        box = Box(min(box.low, position), max(box.high, position));
     }
-    var referred = sum_before(vec3i(total), thread).x;
-    for (var i = own.x; i < own.y; i++) {
-        if is_new(page, page.distinct_count + i) {
-            numbers[runs.distincts + i] = i32(distinct);
-            distinct++;
+    for (var i = 0u; i < cluster.vertex_count; i++) {
+        let distinct = number_at(page.vertex_distincts + first + i);
+        let position = position_of(page, cluster, distinct, digits + i * cluster.digit_count);
+        let normal = NORMAL_STEP * normal_of(page, distinct);
+        if (cluster.flags & FLAG_WIDE) != 0u {
+            let vertex = vec4u(vec3u(position), normal);
+            for (var word = 0u; word < 4u; word++) {
+                put(words.x + 4u * i + word, vertex[word]);
+            }
         } else {
-            referred += numbers[runs.repeats + i - distinct];
-            numbers[runs.distincts + i] = referred;
+            let p = vec3u(position - box.low);
+            let high = (p.z >> (32u - 2u * NARROW_BITS)) | (normal << (3u * NARROW_BITS - 32u));
+            put(words.x + 2u * i, p.x | (p.y << NARROW_BITS) | (p.z << (2u * NARROW_BITS)));
+            put(words.x + 2u * i + 1u, high);
+        }
+        if (cluster.flags & FLAG_UVS) != 0u {
+            put(words.y + 2u * i, number_at(page.uvs + distinct));
+            put(words.y + 2u * i + 1u, number_at(page.uvs + page.distinct_count + distinct));
+        }
+        if (cluster.flags & FLAG_COLORS) != 0u {
+            put(words.z + i, color_of(page, distinct));
         }
     }
-}
-
-fn write_vertices(page: Clusters, runs: Runs, thread: u32) {
-    var first = 0u;
-    var origin = vec3u(0u);
-    for (var cluster = 0u; cluster < page.cluster_count; cluster++) {
-        let record = job.rows + cluster * CLUSTER_WORDS;
-        let counts = packed[record + COUNTS_WORD];
-        if ((counts >> 16u) & FLAG_WIDE) != 0u {
-            continue;
-        }
-        let low = vec3u(packed[record], packed[record + 1u], packed[record + 2u]);
-        origin = select(origin, low, first == 0u);
-        let end = min(first + extractBits(counts, 8u, 8u) + 1u, page.vertex_count);
-        for (var i = first + thread; i < end; i += THREADS) {
-            let distinct = u32(numbers[runs.distincts + i]);
-            let point = bitcast<vec3u>(point_at(runs, u32(numbers[runs.v + distinct])));
-            let p = extractBits(point + origin - low, 0u, NARROW_BITS);
-            let normal = NORMAL_STEP * u32(numbers[runs.u + distinct]);
-            let word = job.first_word + page.first_narrow + 2u * i;
-            pool[word] = p.x | (p.y << NARROW_BITS) | (p.z << (2u * NARROW_BITS));
-            pool[word + 1u] = (p.z >> (32u - 2u * NARROW_BITS)) | (normal << (3u * NARROW_BITS - 32u));
-        }
-        first = end;
-    }
-}
-
-fn decode_vertices(page: Clusters, thread: u32) {
-    let runs = runs_of(page);
-    expand_longs(page, thread);
-    storageBarrier();
-    expand_shorts(page, thread);
-    storageBarrier();
-    sum_normals(page, runs, thread);
-    number_vertices(page, runs, thread);
-    storageBarrier();
-    sum_points(page, runs, thread);
-    storageBarrier();
-    write_vertices(page, runs, thread);
+    return box;
 }

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vastmesh.asset.decoding.narrow import NORMAL_ZERO
+from vastmesh.asset.decoding.vertices import NORMAL_ZERO
 from vastmesh.asset.encoding.batch import CLUSTER_WORDS
 from vastmesh.core.arrays import Array
 from vastmesh.core.pages.layout import (

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from vastmesh.asset.decoding.narrow import NORMAL_STEP
+from vastmesh.asset.decoding.cluster_pages import TURN_WORDS
+from vastmesh.asset.decoding.vertices import NORMAL_STEP
 from vastmesh.asset.encoding.batch import (
     CLUSTER_WORDS,
     ENCODED_GROUP,
@@ -48,10 +49,8 @@ from vastmesh.core.pages.layout import (
 from vastmesh.core.pages.normals import octahedral_bits
 
 # Words of a record, and its flags as numba can read them.
-LOW, HIGH, MATERIAL, COUNTS, HAS_FACES = 0, 3, 6, 7, 8
+LOW, HIGH, LEAST_MATERIAL, COUNTS, HAS_FACES = 0, 3, 6, 7, 8
 WIDE, COLORS, UVS = ClusterFlag.WIDE.value, ClusterFlag.COLORS.value, ClusterFlag.UVS.value
-
-TURN_WORDS = MAX_CLUSTER_TRIANGLES // TRIANGLES_PER_TURN_WORD
 
 _MAX_DEPTH = (1 << GRID_DEPTH_BITS) - 1
 
@@ -247,7 +246,7 @@ def _pack_cluster(clusters: _Clusters, cluster: int, scratch: _Scratch, run: Arr
         end += count + TURN_WORDS
 
     flags, end = _pack_vertices(clusters, scratch, vertex_count, run, end)
-    run[MATERIAL] = least
+    run[LEAST_MATERIAL] = least
     run[COUNTS] = count | (i64(vertex_count) - 1) << 8 | flags << 16
     run[HAS_FACES], run[HAS_FACES + 1] = has_faces, 0
     return end

@@ -17,9 +17,9 @@ import numpy as np
 
 from vastmesh.asset.cuts.hierarchy import link_owners, parent_pages
 from vastmesh.asset.decoding import codec
-from vastmesh.asset.encoding.batch import CLUSTER_WORDS, EncodedGroups
+from vastmesh.asset.encoding.batch import EncodedGroups
 from vastmesh.asset.encoding.cluster_packing import encode_groups
-from vastmesh.asset.encoding.page_streams import split_runs
+from vastmesh.asset.encoding.page_streams import encode_page
 from vastmesh.asset.encoding.paging import PagePlan, plan_pages
 from vastmesh.asset.file.container import HEADER_BYTES, PAGE, Tables, write_tables
 from vastmesh.asset.textures.compression import Tile, compress
@@ -173,11 +173,11 @@ def _encode_clusters(pages: list[_ClusterPage]) -> list[_Frame]:
     frames = []
     runs = iter(_read_runs([run for page in pages for run in page.groups]))
     for page, face_page, cluster_count, groups in pages:
-        streams = split_runs(np.concatenate(list(islice(runs, len(groups)))), cluster_count)
-        frames.append(_Frame(page, PageKind.CLUSTERS, codec.encode_clusters(streams)))
-        if face_page != NONE:
-            content = codec.encode_faces(streams.faces, CLUSTER_WORDS * cluster_count)
-            frames.append(_Frame(face_page, PageKind.FACES, content))
+        words = np.concatenate(list(islice(runs, len(groups))))
+        clusters, faces = encode_page(words, cluster_count, face_page != NONE)
+        frames.append(_Frame(page, PageKind.CLUSTERS, clusters))
+        if faces:
+            frames.append(_Frame(face_page, PageKind.FACES, faces))
     return frames
 
 

@@ -6,7 +6,13 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from vastmesh.asset.file.versions import OLDEST_VERSION, VERSION, stored_type, upgraded
+from vastmesh.asset.file.versions import (
+    OLDEST_VERSION,
+    VERSION,
+    hashed_prefix,
+    stored_type,
+    upgraded,
+)
 from vastmesh.core.arrays import Array
 from vastmesh.core.errors import FileError
 from vastmesh.core.pages.layout import GROUP, LEVEL, LINK, MATERIAL, MESH, PLACEMENT, TEXTURE
@@ -131,7 +137,7 @@ def parse_tables(header: Header, content: bytes, name: str) -> Tables:
 
 def check_digest(header: Header, content: bytes, name: str) -> None:
     """Raise a `FileError` unless the tables in `content` are those that were written."""
-    if _digest(header.table_offset, header.lengths, [content]) != header.digest:
+    if _digest(header.version, header.table_offset, header.lengths, [content]) != header.digest:
         raise FileError(f"{name} is damaged: its tables do not match their checksum")
 
 
@@ -144,12 +150,12 @@ def write_tables(file: BinaryIO, tables: Tables) -> None:
     offset, lengths = file.tell(), tuple(map(len, arrays))
     file.writelines(parts)
     file.seek(0)
-    file.write(_IDENTITY.pack(MAGIC, VERSION, _digest(offset, lengths, parts)))
+    file.write(_IDENTITY.pack(MAGIC, VERSION, _digest(VERSION, offset, lengths, parts)))
     file.write(_EXTENT.pack(offset, *lengths))
 
 
-def _digest(table_offset: int, lengths: tuple[int, ...], parts: list[bytes]) -> bytes:
-    digest = hashlib.sha256(_EXTENT.pack(table_offset, *lengths))
+def _digest(version: int, table_offset: int, lengths: tuple[int, ...], parts: list[bytes]) -> bytes:
+    digest = hashlib.sha256(hashed_prefix(version) + _EXTENT.pack(table_offset, *lengths))
     for part in parts:
         digest.update(part)
     return digest.digest()[:20]

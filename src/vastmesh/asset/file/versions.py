@@ -1,6 +1,7 @@
-"""The format's versions, and all that differs between the one written and the older ones read.
+"""The format's versions, and how the tables of older ones differ from those that are written.
 
-A file is converted to today's records when it is opened, so no other module knows its version.
+They are converted to today's records when a file is opened. `decoding/version_2.py` does the same
+for its pages, when they are read.
 """
 
 from typing import Any
@@ -54,6 +55,11 @@ _MISSING_IN_VERSION_2: dict[tuple[str, str], float] = {("materials", "alpha"): 1
 
 _SPLIT_FROM_VERSION_2 = {("groups", "distance"): "error"}
 """By table and field: the field of version 2 that a newer one was part of."""
+
+
+def hashed_prefix(version: int) -> bytes:
+    """Return what a file's digest covers before the end of its header: since 3, the version."""
+    return version.to_bytes(4, "little") if version > 2 else b""
 
 
 def stored_type(version: int, table: str, today: np.dtype[Any]) -> np.dtype[Any]:

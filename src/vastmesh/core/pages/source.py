@@ -18,8 +18,6 @@ class PackedPage(NamedTuple):
     kind: int
     content: memoryview
     """Of its zstd frame."""
-    rows: bytes
-    """The arrays that the host has decoded."""
     scratch_words: int
 
 
