@@ -40,17 +40,24 @@ class Runner:
         result_type: Callable[..., Result],
         arguments: Iterable[Sequence[Any]],
         report: Callable[[int], None],
+        in_order: Callable[[Done[Result]], None] = lambda _: None,
     ) -> list[Done[Result]]:
         """Return `job(place, *a)` for each of `arguments`, and report each one's number as it ends.
 
-        `name` tells these jobs from the others in the folder.
+        `name` tells these jobs from the others in the folder. `in_order` is given each result as
+        soon as it has had all earlier ones.
         """
         done: dict[int, Done[Result]] = {}
+        passed = 0
         running: dict[Future[tuple[Array, ...]], tuple[int, Place]] = {}
         ended: SimpleQueue[Future[tuple[Array, ...]]] = SimpleQueue()
 
         def record(number: int, place: Place, arrays: Iterable[Array]) -> None:
+            nonlocal passed
             done[number] = Done(place, result_type(*arrays))
+            while passed in done:
+                in_order(done[passed])
+                passed += 1
             report(number)
 
         def collect() -> None:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import compress, count
 from pathlib import Path
 
 import numpy as np
 
+from vastmesh.asset.file.container import HEADER_BYTES
 from vastmesh.bake.clustering.bisect import bisect, even_starts
 from vastmesh.bake.out_of_core.cells import Cell
 from vastmesh.bake.out_of_core.rows import by_reference, spilled
@@ -16,10 +18,11 @@ from vastmesh.bake.points import jobs
 from vastmesh.bake.points.grid import choose_grid
 from vastmesh.bake.points.levels import LEFT_POINTS, Plan
 from vastmesh.bake.points.source import WIDENINGS, Coding, Slabs, Survey, survey
-from vastmesh.bake.points.writer import write_cloud
+from vastmesh.bake.points.writer import append_pages, append_tables
 from vastmesh.core.arrays import Array
 from vastmesh.core.color import full_scale
 from vastmesh.core.errors import FileError, warn
+from vastmesh.core.files import atomic_write
 from vastmesh.core.pages.layout import HAS_CLASSES, POINT_PAGE, ClusterFlag
 from vastmesh.core.points.info import CloudInfo
 from vastmesh.core.points.source import SourceCloud
@@ -87,19 +90,30 @@ def bake_cloud(
         return Plan(grid, page, has_indices, next(keys), job_count == 1)
 
     cells = list(_cells(scattered, np.dtype((np.void, coding.record.itemsize))))
-    work = ((cell, plan(len(cells))) for cell in cells)
-    rounds = [runner.run("round0", jobs.bake_cell, jobs.Chunk, work, reporter(_CELLS, len(cells)))]
-    runner.discard(scattered)
-    while len(rounds[-1]) > 1:  # Cells that follow one another are neighbours.
-        earlier, width = [done.place for done in rounds[-1]], POINTS_PER_JOB // LEFT_POINTS
-        runs = [earlier[i : i + max(width, 2)] for i in range(0, len(earlier), max(width, 2))]
-        merges = ((run, plan(len(runs))) for run in runs)
-        name = f"round{len(rounds)}"
-        rounds.append(runner.run(name, jobs.bake_leftovers, jobs.Chunk, merges, lambda _: None))
-    progress("baking", 1.0)
+    spent = _last_read(scattered, cells)
     corners = np.transpose([grid.coordinates(axis, whole.ranges[axis]) for axis in range(3)])
-    chunks = [done for finished in rounds for done in finished]
-    write_cloud(output, chunks, grid, info, grid.positions(corners), progress)
+    with atomic_write(output) as file:
+        file.write(bytes(HEADER_BYTES))
+        append = partial(append_pages, file)
+
+        def follow(chunk: Done[jobs.Chunk]) -> None:
+            append(chunk)
+            runner.discard(next(spent))
+
+        work, report = ((cell, plan(len(cells))) for cell in cells), reporter(_CELLS, len(cells))
+        rounds = [runner.run("round0", jobs.bake_cell, jobs.Chunk, work, report, follow)]
+        width = max(POINTS_PER_JOB // LEFT_POINTS, 2)
+        while len(rounds[-1]) > 1:  # Cells that follow one another are neighbours.
+            earlier, name = [done.place for done in rounds[-1]], f"round{len(rounds)}"
+            runs = [earlier[i : i + width] for i in range(0, len(earlier), width)]
+            merges = ((run, plan(len(runs))) for run in runs)
+            rounds.append(
+                runner.run(name, jobs.bake_leftovers, jobs.Chunk, merges, lambda _: None, append)
+            )
+        progress("baking", 1.0)
+        chunks = [done for finished in rounds for done in finished]
+        append_tables(file, chunks, grid, info, grid.positions(corners))
+    progress("writing", 1.0)
 
 
 def _joined(surveys: list[Survey]) -> Survey:
@@ -167,3 +181,14 @@ def _cells(slabs: list[Done[jobs.Scattered]], row: np.dtype[np.void]) -> Iterato
         for share in np.unique(shares):
             places = [slabs[i].place for i in found[shares == share].tolist()]
             yield Cell(number, cell_count, row, places)
+
+
+def _last_read(
+    slabs: list[Done[jobs.Scattered]], cells: list[Cell]
+) -> Iterator[list[Done[jobs.Scattered]]]:
+    """Yield, for each cell, the slabs that no later cell needs."""
+    last = {place: number for number, cell in enumerate(cells) for place in cell.slabs}
+    spent: list[list[Done[jobs.Scattered]]] = [[] for _ in cells]
+    for slab in slabs:
+        spent[last.get(slab.place, 0)].append(slab)
+    return iter(spent)

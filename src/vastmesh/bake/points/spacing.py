@@ -91,7 +91,7 @@ def _sparse_points(
 ) -> tuple[Array, Array]:
     """Return the spacing at each point, and whether that is far above its run's."""
     gaps = np.empty(len(points), np.float32)
-    _find_gaps(points, grid.steps_per_unit, gaps)
+    _find_gaps(points, grid.steps_per_unit, np.empty((3, 512)), gaps)
     means = (
         np.add.reduceat(np.minimum(gaps, reaches.repeat(counts)), offsets_of(counts)[:-1]) / counts
     )
@@ -140,17 +140,21 @@ def _radii(probes: Array, usual: float) -> tuple[Array, Array]:
 
 
 @kernel
-def _find_gaps(points: Array, units: Array, gaps: Array) -> None:
+def _find_gaps(points: Array, units: Array, block: Array, gaps: Array) -> None:
     """Find each point's distance to the second nearest of its eight neighbours along the curve."""
-    last = len(points) - 1
-    for i in range(len(points)):
-        own, least, second = row(points, u32(i)), 1e70, 1e70
-        for step in range(-4, 5):
-            x, y, z = sub(row(points, u32(min(max(i + step, 0), last))), own)
-            squared = (x * units[0]) ** 2 + (y * units[1]) ** 2 + (z * units[2]) ** 2
-            squared = squared if step else 1e70
-            least, second = lesser(least, squared), lesser(second, greater(least, squared))
-        gaps[i] = math.sqrt(second)
+    x, y, z = block[0], block[1], block[2]
+    for start in range(0, len(points), len(x) - 8):
+        for i in range(len(x)):  # By axes, so that the next loop takes many points at a time.
+            point = row(points, u32(min(max(start + i - 4, 0), len(points) - 1)))
+            x[i], y[i], z[i] = point[0] * units[0], point[1] * units[1], point[2] * units[2]
+        own = gaps[start : start + len(x) - 8]
+        for i in range(len(own)):
+            least = second = 1e70
+            for j in range(8):
+                a, b = i + 4, i + j + j // 4
+                squared = (x[a] - x[b]) ** 2 + (y[a] - y[b]) ** 2 + (z[a] - z[b]) ** 2
+                least, second = lesser(least, squared), lesser(second, greater(least, squared))
+            own[i] = math.sqrt(second)
 
 
 @kernel

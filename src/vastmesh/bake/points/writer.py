@@ -1,7 +1,7 @@
 """Joining the jobs' pages and groups into a `.vmesh` file."""
 
 import shutil
-from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
@@ -16,25 +16,27 @@ from vastmesh.bake.out_of_core.runner import Done
 from vastmesh.bake.points.grid import Grid
 from vastmesh.bake.points.jobs import Chunk
 from vastmesh.core.arrays import Array
-from vastmesh.core.files import atomic_write
 from vastmesh.core.meshes.material import Material
 from vastmesh.core.meshes.model import placed_once
 from vastmesh.core.pages.layout import GROUP, LINK, MESH, NONE, PageKind
 from vastmesh.core.points.info import CloudInfo
-from vastmesh.core.progress import Progress
 from vastmesh.core.runs import ranges, starts_of
 from vastmesh.core.sizes import MIB
 
 
-def write_cloud(
-    path: Path,
-    chunks: list[Done[Chunk]],
-    grid: Grid,
-    info: CloudInfo,
-    bounds: Array,
-    progress: Progress,
+def append_pages(file: BinaryIO, chunk: Done[Chunk]) -> None:
+    """Copy a job's pages to the end of a file that starts with room for its header."""
+    if isinstance(chunk.place, Held):
+        file.write(chunk.place.arrays[0].data)
+        return
+    with chunk.place.open("rb", buffering=0) as frames:
+        shutil.copyfileobj(frames, file, 4 * MIB)
+
+
+def append_tables(
+    file: BinaryIO, chunks: list[Done[Chunk]], grid: Grid, info: CloudInfo, bounds: Array
 ) -> None:
-    """The chunks' keys must ascend. Pages stay in their order, and are numbered root first."""
+    """The chunks must be in the order of the file and of their keys. Pages number root first."""
     coded, coded_links = map(np.concatenate, zip(*(done.result for done in chunks), strict=True))
     order = np.argsort(-coded["level"], kind="stable")
     ordered = coded[order]
@@ -64,18 +66,9 @@ def write_cloud(
     pages["parent_count"], parents = parent_pages(groups, links, len(pages))
     look = TexturePages([Material(unlit=True, flat=True)]).appearance
     description = np.frombuffer(msgspec.json.encode(info), np.uint8)
-    with atomic_write(path) as file:
-        file.write(bytes(HEADER_BYTES))
-        for number, (place, _) in enumerate(chunks):
-            if isinstance(place, Held):
-                file.write(place.arrays[0].data)
-            else:
-                with place.open("rb", buffering=0) as frames:
-                    shutil.copyfileobj(frames, file, 4 * MIB)
-            progress("writing", (number + 1) / len(chunks))
-        geometry = (bounds, meshes, placements, groups, links, pages, parents)
-        appearance = (look.materials, look.textures, look.levels, look.masks)
-        write_tables(file, Tables(*geometry, *appearance, description))
+    geometry = (bounds, meshes, placements, groups, links, pages, parents)
+    appearance = (look.materials, look.textures, look.levels, look.masks)
+    write_tables(file, Tables(*geometry, *appearance, description))
 
 
 def _pages(coded: Array, order: Array) -> Array:
