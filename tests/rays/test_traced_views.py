@@ -169,3 +169,25 @@ def test_an_interactive_panorama_becomes_the_finished_one(make_renderer, lumpy):
     np.testing.assert_array_equal(settled(renderer, scene, camera).color, expected.color)
     renderer.release(scene)
     assert renderer.stats.pages.resident == 0
+
+
+@pytest.mark.parametrize("centre", [(75.5, 50.0), (-20_000.0, 9_000.5)])
+def test_slivers_cover_the_pixels_that_their_rays_hit(make_renderer, centre):
+    """The rasteriser narrows each line of a tile by the edges, and must lose no pixel by that."""
+    random, count = np.random.default_rng(2), 600
+    pixels = random.integers(-40, 190, (count, 3, 2)).astype(float)
+    share = random.uniform(-0.2, 1.2, (count, 1))
+    widths = random.normal(size=(count, 2)) * 10 ** random.uniform(-5, 0.5, (count, 1))
+    pixels[::3, 1, 0], pixels[1::3, 1, 1] = pixels[::3, 0, 0], pixels[1::3, 0, 1]
+    pixels[:, 2] = share * pixels[:, 0] + (1 - share) * pixels[:, 1] + widths
+    depths = random.uniform(1, 3, (count, 3, 1))
+    corners = np.concatenate([(pixels - centre) / 8192, np.ones((count, 3, 1))], axis=2) * depths
+    mesh = vm.Mesh(corners.reshape(-1, 3).astype(np.float32), np.arange(3 * count).reshape(-1, 3))
+    intrinsics = [[8192, 0, centre[0]], [0, 8192, centre[1]], [0, 0, 1]]
+    camera = vm.Camera.from_opencv(intrinsics, np.eye(4), (150, 100))
+    traced, drawn = (
+        make_renderer(trace=trace).render(scene_of(mesh), camera, ("depth", "face"))
+        for trace in (True, False)
+    )
+    assert traced.stats.rays and len(np.unique(drawn.face)) > 150
+    assert np.array_equal(traced.depth, drawn.depth)

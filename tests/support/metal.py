@@ -78,7 +78,7 @@ def sources_for_apple(library, kernel, splits):
     for atomics_64 in (False, True):
         tuned = shaders_for(Profile(atomics_64=atomics_64, subgroups=False)).constants
         constants = {**library.constants, **tuned, **kernel.constants}
-        yield kernel.entry, _Assembly(library, constants, splits).source(kernel.file)
+        yield kernel.entry, _Assembly(library, constants, splits).source(kernel.file, kernel.entry)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -28,9 +28,8 @@ from typing import Any, NamedTuple
 
 from vastmesh.core.cores import core_count
 from vastmesh.core.errors import DeviceError
-from vastmesh.gpu import native, structs
+from vastmesh.gpu import lavapipe, native, structs
 from vastmesh.gpu.device import Device
-from vastmesh.gpu.loop_rotation import rotated
 from vastmesh.gpu.split_buffer import SplitBuffer
 
 Constant = bool | int | float | tuple[str, ...] | Callable[[Mapping[str, Any]], tuple[str, ...]]
@@ -78,7 +77,7 @@ class ShaderLibrary:
             if request not in known:
                 constants = {**self.constants, **kernel.constants}
                 assembly = _Assembly(self, constants, buffers)
-                text = texts[request] = (assembly.source(kernel.file), kernel.entry)
+                text = texts[request] = (assembly.source(kernel.file, kernel.entry), kernel.entry)
                 if text not in known:
                     new[text] = partial(_compile, device, *text, assembly.variables)
         if new:
@@ -105,13 +104,15 @@ class _Assembly:
         self.last_lines: list[str] = []
         self.variables: list[tuple[str, int | None, str]] = []
 
-    def source(self, file: str) -> str:
+    def source(self, file: str, entry: str) -> str:
         lines = list(self._expand(file, [f"#include {file}"]))
         if sum(space == "uniform" for _, _, space in self.variables) > _MOST_UNIFORMS:
             raise ValueError(f"{file} has more than {_MOST_UNIFORMS} uniforms")
-        if self.constants.get("ROTATES_LOOPS"):
-            lines = rotated(lines)
-        text = "\n".join([*lines, *map(self._numbered, self.last_lines)])
+        lines += map(self._numbered, self.last_lines)
+        if self.constants.get("FOR_LAVAPIPE"):
+            text = lavapipe.rewritten(lines, entry, self.library.records)
+        else:
+            text = "\n".join(lines)
         # Only the constants that the text names, so that other kernels' options don't recompile it.
         named = sorted(set(re.findall(r"\b[A-Z][A-Z_0-9]+\b", text)) & self.constants.keys())
         return "".join(f"const {n} = {_literal(self.constants[n])};\n" for n in named) + text

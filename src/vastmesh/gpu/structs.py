@@ -75,6 +75,11 @@ def record_loader(name: str, dtype: DType, words: str) -> str:
     return "\n".join(lines)
 
 
+def array_fields(dtype: DType) -> list[str]:
+    """Return the names of the fields that are arrays in WGSL."""
+    return [name for name, kind, _ in _fields(dtype) if _type(kind).startswith("array")]
+
+
 def _fields(dtype: DType) -> list[tuple[str, DType, int]]:
     return [(name, field[0], field[1]) for name, field in (dtype.fields or {}).items()]
 

@@ -21,10 +21,14 @@ class Profile(NamedTuple):
     raster_threads: int = 128
     piece_threads: int = 32
     """That draw a cluster: one SIMD group."""
+    cut_threads: int = 64
+    """That cut a large triangle into tiles."""
     tile_threads: int = 8
+    tile_lines_are_rows: bool = False
+    """A thread takes lines of a tile. Those of a GPU write a row at once if they are columns."""
     few_tiles: int = 8192
-    """Up to this many, each tile is cut into bands for more threads."""
-    resolve_rows: int = 8
+    """Up to this many, each tile has `FEW_TILE_FACTOR` times the threads."""
+    resolve_columns: int = 8
     run_pixels: int = 1
     """That one thread shades."""
     prefers_uniforms: bool = False
@@ -33,8 +37,8 @@ class Profile(NamedTuple):
     """That rays take between two rounds of triangle tests, for which the others wait."""
     limits_loops: bool = False
     """Mesa 22 ends all of an invocation's loops after 65,535 iterations."""
-    rotates_loops: bool = False
-    """See `gpu/loop_rotation.py`."""
+    for_lavapipe: bool = False
+    """Kernels go through the rewrites of `gpu/lavapipe.py`."""
     leaf_loop: bool = True
     """Rays go on from leaf to leaf until they cross a triangle, then consider those together."""
     occlusion_triangles: int = 1 << 21
@@ -62,14 +66,16 @@ _CPU = _INTEGRATED._replace(
     select_items=64,
     raster_threads=8,
     piece_threads=8,
+    cut_threads=2,
     tile_threads=2,
+    tile_lines_are_rows=True,
     few_tiles=128,
-    resolve_rows=1,
-    run_pixels=32,
+    resolve_columns=1,
+    run_pixels=128,
     prefers_uniforms=True,
     node_steps=1 << 30,
     limits_loops=True,
-    rotates_loops=True,
+    for_lavapipe=True,
     pass_seconds=math.inf,
     first_rays=1 << 22,
     traces_ahead=False,

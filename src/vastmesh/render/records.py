@@ -25,7 +25,7 @@ FULL_DENSITY = 1 << 31
 CELL_PRIORITY = 32
 """A foliage cell in view is worth geometry that is this many pixels off; a near one, twice."""
 FAN_OUT = 32
-FEW_TILE_BANDS = 4
+FEW_TILE_FACTOR = 4
 MAX_TOP_NODES = 64
 MAX_LAYERS = 5
 REACH_STEPS = 32
@@ -48,7 +48,7 @@ class Queue(IntEnum):
 
     VISIBLE = 0  # (draw, cluster); first, so that its indices fit the visibility buffer
     LARGE = 2  # (triangle, -)
-    TILES = 4  # (triangle, first pixel)
+    TILES = 4  # (triangle, which of its tiles)
     CLUSTERS = 6  # (draw, cluster)
     NODES = 8  # (draw, node), one for each layer of the tree
     INSTANCES = NODES + 2 * MAX_LAYERS  # (block, slot)
@@ -442,6 +442,7 @@ SHADERS = ShaderLibrary(
         **_members(Coloring),
         "TRACED": False,
         "RAY_VIEWS": False,
+        "ONE_VIEW": False,
         "FOR_SHADOWS": False,
         "LANDING": False,
         "WIDE_LOADS": False,

@@ -86,6 +86,7 @@ def _constants(shape: PassShape) -> dict[str, Constant]:
         "ONE_SIDED": bool(features & Feature.ONE_SIDED and not variant.for_shadows),
         "ORTHOGRAPHIC": shape.is_orthographic,
         "MANY_VIEWS": shape.view_count > 1,
+        "ONE_VIEW": shape.view_count == 1 and not variant.inspecting,
         "UNIFORM_DRAWS": shape.has_uniform_draws,
         "LENS": shape.lens is not None,
         **dict(zip(("LENS_LEVELS", "OWN_LENSES"), shape.lens or (0, False), strict=True)),

@@ -80,7 +80,7 @@ fn reflectance_of(surface: Surface) -> vec3f {
 
 // GGX with Smith's and Schlick's approximations, as in the glTF specification, times π.
 fn highlight(surface: Surface, to_eye: vec3f, to_light: vec3f) -> vec3f {
-    let half = unit(to_eye + to_light, surface.normal);
+    let half = renormalised(to_eye + to_light, surface.normal);
     let cosines = saturate(surface.normal * mat3x3f(half, to_eye, to_light));
     let alpha = max(surface.roughness * surface.roughness, 0.01);
     let lobe = alpha / (cosines.x * cosines.x * (alpha * alpha - 1.0) + 1.0);

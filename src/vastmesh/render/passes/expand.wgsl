@@ -8,7 +8,7 @@ var<storage, read_write> large_groups: array<u32>;
 var<storage, read_write> tile_groups: array<u32>;
 
 // Rows of workgroups that always run, so that `raster_tiles` can give few tiles more threads.
-const FEW_TILE_THREADS = FEW_TILES * FEW_TILE_BANDS * TILE_THREADS;
+const FEW_TILE_THREADS = FEW_TILES * FEW_TILE_FACTOR * TILE_THREADS;
 const FEW_TILE_ROWS = (FEW_TILE_THREADS - 1u) / (RASTER_THREADS * DISPATCH_ROW) + 1u;
 
 // Each of the rasterisers' indirect dispatches has an (x, y, z) for either phase.

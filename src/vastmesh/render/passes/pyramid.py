@@ -25,7 +25,7 @@ def dispatches(size: tuple[int, int]) -> list[Dispatch]:
             "depth pyramid",
             "pyramid",
             "build_pyramid",
-            tuple((int(side) + 7) // 8 for side in levels(size)[level + 1, :2]),
+            ((int(levels(size)[level + 1, 0]) + 63) // 64, int(levels(size)[level + 1, 1])),
             (0, level),
             {"FROM_PIXELS": level == 0},
         )

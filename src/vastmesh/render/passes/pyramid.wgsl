@@ -30,7 +30,7 @@ fn reduce(texel: vec2u) -> u32 {
     return store(step.index, texel, min(top, bottom));
 }
 
-@compute @workgroup_size(8, 8)
+@compute @workgroup_size(64)
 fn build_pyramid(@builtin(global_invocation_id) thread: vec3u) {
     let at = 2u * thread.xy;
     let top = min(reduce(at), reduce(at + vec2u(1u, 0u)));

@@ -37,9 +37,11 @@ def dispatch(
         "SURFACE": any(OUTPUTS[name].needs_surface for name in outputs),
         "SOURCE": any(OUTPUTS[name].needs_source for name in outputs),
     }
-    groups = pixel_groups(size, view_count)
-    if profile.run_pixels > 1:  # Lanes lie along the first axis, and here each takes a row.
-        groups = groups[1], -(-size[0] // profile.run_pixels), view_count
+    groups = (
+        -(-size[0] // (profile.resolve_columns * profile.run_pixels)),
+        -(-size[1] // 8),
+        view_count,
+    )
     return Dispatch("resolve", "resolve", "resolve", groups, constants=constants)
 
 

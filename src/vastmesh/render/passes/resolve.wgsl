@@ -1,8 +1,7 @@
 // Shades each pixel that this pass won, once, and writes the outputs that were asked for.
 //
-// A thread takes a run of RUN_PIXELS of a row, 32 at most. On a CPU it is long: loads are slow
-// there, and a branch costs its time even if no lane takes it, so a triangle is fetched once for
-// its pixels in the run.
+// A thread takes a run of RUN_PIXELS of a row, 128 at most. On a CPU it is long: loads are slow
+// there, so a triangle is fetched once for each span of its pixels.
 
 #include backdrop
 #include surface
@@ -93,7 +92,7 @@ fn hit_of(seen: Seen, key: u32, view: u32, pixel: vec2i) -> Hit {
     let point = point_at(view, ray, depth_of(key));
     var hit = Hit(seen, view, pixel, key, point, -direction_of(view, ray), Surface());
     if SURFACE {
-        hit.surface = surface_at(seen.facet, pixel, hit.to_eye);
+        hit.surface = surface_at(seen.facet, view, pixel, hit.to_eye);
     }
 #if FACE_COLORS
     if COLOR {
@@ -137,75 +136,81 @@ fn shade(seen: Seen, key: u32, view: u32, pixel: vec2u) {
     }
 }
 
-// Writes the run's empty pixels, and returns a bit for each that is still to be shaded.
-fn survey_run(view: u32, first: vec2u) -> u32 {
-    var unshaded = 0u;
-    for (var i = 0u; i < min(RUN_PIXELS, frame.size.x - first.x); i++) {
-        let pixel = vec2i(first + vec2u(i, 0u));
-        let index = pixel_index(view, vec2u(pixel));
-        let texel = visibility[index];
-        unshaded |= u32(texel.x != UNSHADED && texel.x < SHADED_POINT) << i;
-        if texel.y == 0u && frame.is_first_pass != 0u {
-            look_along(index);
-#each OUTPUTS clear_$(index, view, pixel);
-        }
-    }
-    return unshaded;
+// A bit for each pixel of a run.
+alias RunBits = vec4u;
+
+fn run_bit(i: u32) -> RunBits {
+    return select(RunBits(), RunBits(1u << (i % 32u)), vec4u(i / 32u) == vec4u(0u, 1u, 2u, 3u));
 }
 
-// Lanes in step fetch together, since for one of them to wait would save nothing.
-fn any_lane(condition: bool) -> bool {
+// NONE if no bit is set.
+fn first_of(bits: RunBits) -> u32 {
+    let firsts = firstTrailingBit(bits) | vec4u(0u, 32u, 64u, 96u);
+    return min(min(firsts.x, firsts.y), min(firsts.z, firsts.w));
+}
+
+// The first and the last pixel of each span that one triangle has won.
+struct Spans {
+    firsts: RunBits,
+    lasts: RunBits,
+}
+
+// Writes the run's empty pixels, and finds those that are still to be shaded.
+fn survey_run(view: u32, first: vec2u) -> Spans {
+    var spans: Spans;
+    var before = UNSHADED;
+    var bit = RunBits();
+    let length = min(RUN_PIXELS, frame.size.x - first.x);
+    for (var i = 0u; i < length; i++) {
+        let pixel = first + vec2u(i, 0u);
+        let index = pixel_index(view, pixel);
+        let texel = visibility[index];
+        let id = select(UNSHADED, texel.x, texel.x < SHADED_POINT);
+        spans.lasts |= select(RunBits(), bit, id != before && before != UNSHADED);
+        bit = run_bit(i);
+        spans.firsts |= select(RunBits(), bit, id != before && id != UNSHADED);
+        before = id;
+        if texel.y == 0u && frame.is_first_pass != 0u {
+            look_along(index);
+#each OUTPUTS clear_$(index, view, vec2i(pixel));
+        }
+    }
+    spans.lasts |= select(RunBits(), bit, before != UNSHADED);
+    return spans;
+}
+
+// Lanes go in step. Those with short spans wait for the others about as long as a fetch takes.
+fn pixels_before_next_fetch(span_length: u32) -> u32 {
 #if SUBGROUPS
-    return subgroupAny(condition);
+    return min(span_length, subgroupMin(span_length) + select(4u, 0u, TEXTURES));
 #else
-    return condition;
+    return span_length;
 #endif
 }
 
-// A pixel of a run that is to be shaded, and what the visibility buffer holds for it.
-struct Pending {
-    pixel: vec2u,
-    id: u32,
-    key: u32,
-}
-
-fn first_pending(view: u32, first: vec2u, unshaded: u32) -> Pending {
-    let pixel = first + vec2u(firstTrailingBit(unshaded), 0u);
-    let texel = visibility[pixel_index(view, pixel)];
-    return Pending(pixel, texel.x, texel.y);
-}
-
-// `unshaded` has a bit set.
-fn shade_run(view: u32, first: vec2u, unshaded: u32) {
-    var left = unshaded;
-    var next = first_pending(view, first, left);
-    loop { // over triangles
-        let seen = seen_as(next.id);
-        loop { // over the pixels of one
-            shade(seen, next.key, view, next.pixel);
-            left &= left - 1u;
-            if RUN_PIXELS == 1u || left == 0u {
-                return;
-            }
-            next = first_pending(view, first, left);
-            if any_lane(next.id != seen.id) {
-                break;
-            }
+fn shade_run(view: u32, first: vec2u, found: Spans) {
+    var spans = found;
+    while any(spans.firsts != RunBits()) {
+        let start = first_of(spans.firsts);
+        let last = first_of(spans.lasts);
+        let end = start + pixels_before_next_fetch(last + 1u - start);
+        let seen = seen_as(visibility[pixel_index(view, first) + start].x);
+        for (var i = start; i < end; i++) {
+            shade(seen, visibility[pixel_index(view, first) + i].y, view, first + vec2u(i, 0u));
         }
+        spans.firsts ^= run_bit(start) | select(RunBits(), run_bit(end), end <= last);
+        spans.lasts ^= select(run_bit(last), RunBits(), end <= last);
     }
 }
 
-@compute @workgroup_size(8, RESOLVE_ROWS)
-fn resolve(@builtin(global_invocation_id) thread: vec3u) {
-    // Neighbouring threads take neighbouring pixels, or else runs that lie above one another.
-    let first = select(vec2u(thread.y * RUN_PIXELS, thread.x), thread.xy, RUN_PIXELS == 1u);
+@compute @workgroup_size(8u * RESOLVE_COLUMNS)
+fn resolve(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let column = group.x * RESOLVE_COLUMNS + thread % RESOLVE_COLUMNS;
+    let first = vec2u(column * RUN_PIXELS, group.y * 8u + thread / RESOLVE_COLUMNS);
     if any(first >= frame.size) {
         return;
     }
-    let view = view_index(thread.z);
+    let view = view_index(group.z);
     use_light_of(select(view, first.y / max(frame.view_rows, 1u), RAY_VIEWS));
-    let unshaded = survey_run(view, first);
-    if unshaded != 0u {
-        shade_run(view, first, unshaded);
-    }
+    shade_run(view, first, survey_run(view, first));
 }

@@ -195,7 +195,7 @@ fn points_rasterise(piece: Piece, first_id: u32, lane: u32) {
         let middle = apply(piece.rays_from_shape, points_position(piece, t));
         let w = w_at(middle.z);
         if !is_plain || diameter > w {
-            draw_element(piece, first_id, t);
+            draw_element(piece, first_id, t, t % RUN);
             continue;
         }
         let pixel = floor(middle.xy / w - views[piece.view].first_ray + 0.5);
@@ -212,6 +212,7 @@ fn points_rasterise(piece: Piece, first_id: u32, lane: u32) {
     if best.y != 0u {
         write_pixel(best.x, best.y, best.z);
     }
+    pass_on(first_id + lane * RUN, 1u);
 }
 
 #part source

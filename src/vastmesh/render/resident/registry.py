@@ -52,6 +52,7 @@ class Feature(IntFlag):
     NO_PARAMETERS = 256
     NORMAL_MAPS = 512
     WORLDS = 1024
+    OTHER_MAPS = 1 << 11  # than the base colour's
     BLENDS = 1 << 12
     FACE_COLORS = 1 << 13
     OVERRIDES = 1 << 14
@@ -236,6 +237,7 @@ def _features_of(appearance: Appearance) -> int:
     materials = appearance.materials
     return int(
         Feature.TEXTURES * bool((materials["textures"] != NONE).any())
+        | Feature.OTHER_MAPS * bool((materials["textures"][:, 1:] != NONE).any())
         | Feature.NORMAL_MAPS * bool((materials["textures"][:, 2] != NONE).any())
         | Feature.MASKS
         * bool((materials["mask"] != NONE).any() or materials["vertex_cutoff"].any())

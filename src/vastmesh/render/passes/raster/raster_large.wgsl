@@ -1,9 +1,7 @@
-// A workgroup cuts a large triangle into tiles, and keeps those that it may touch.
+// Some threads cut a large triangle into tiles, and keep those that it may touch.
 
 #include coverage
 #include tile_queue
-
-const CUT_THREADS = 64u;
 
 // The least and the greatest ray of a tile, with a pixel to spare for rounding.
 fn rays_of_tile(view: u32, low: vec2i, high: vec2i) -> vec4f {
@@ -31,23 +29,24 @@ fn triangles_may_touch(corners: mat3x3f, range: vec4f) -> bool {
     return !(any(below) && any(above));
 }
 
-@compute @workgroup_size(CUT_THREADS)
+@compute @workgroup_size(RASTER_THREADS)
 fn raster_large(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let queue = QUEUE_LARGE + step.phase;
-    if group_number(group) >= queue_length(queue) {
+    let index = item_number(group, thread, CUT_THREADS);
+    if index >= queue_length(queue) {
         return;
     }
-    let triangle = triangle_named(item_at(queue, group_number(group)).x);
+    let triangle = triangle_named(item_at(queue, index).x);
     let rect = bounds_of(triangle.flags, triangle.corners, triangle.radius, triangle.view);
-    let tiles = (rect.high - rect.low) / TILE_SIDE + 1;
-    for (var i = i32(thread); i < tiles.x * tiles.y; i += i32(CUT_THREADS)) {
-        let low = rect.low + TILE_SIDE * vec2i(i % tiles.x, i / tiles.x);
-        let high = min(low + TILE_SIDE - 1, rect.high);
-        let rays = rays_of_tile(triangle.view, low, high);
+    let tiles = vec2u((rect.high - rect.low) / TILE_SIDE + 1);
+    for (var i = thread % CUT_THREADS; i < tiles.x * tiles.y; i += CUT_THREADS) {
+        let tile = vec2u(i % tiles.x, i / tiles.x);
+        let low = rect.low + TILE_SIDE * vec2i(tile);
+        let rays = rays_of_tile(triangle.view, low, min(low + TILE_SIDE - 1, rect.high));
         var is_touched: bool;
 #choose ELEMENTS is_$(triangle.flags) is_touched = $_may_touch(triangle.corners, rays);
         if is_touched {
-            push_tile(triangle.id, low);
+            put_tile(reserve(QUEUE_TILES + step.phase, 1u), triangle.id, tile);
         }
     }
 }

@@ -5,19 +5,10 @@
 
 var<storage, read_write> large_groups: array<atomic<u32>>;
 
-fn pass_on(id: u32, rect: Rect) {
-    if all(rect.high - rect.low < vec2i(TILE_SIDE)) {
-        push_tile(id, rect.low);
-        return;
-    }
-    let queue = QUEUE_LARGE + step.phase;
-    let rows = rows_opened(queue, push(queue, vec2u(id, 0u)), 1u);
-    if rows != 0u {
-        atomicMax(&large_groups[3u * step.phase + 1u], rows);
-    }
-}
+// A bit for each of a thread's turns whose element is left for a tile, and for several.
+var<private> left_over: vec2u;
 
-fn draw_element(piece: Piece, first_id: u32, t: u32) {
+fn draw_element(piece: Piece, first_id: u32, t: u32, turn: u32) {
     let corners = in_ray_space(piece, positions_of(piece, corners_of(piece, t).vertices));
     let rect = bounds_of(piece.flags, corners, piece.radius * views[piece.view].focal, piece.view);
     if is_empty(rect) {
@@ -28,14 +19,37 @@ fn draw_element(piece: Piece, first_id: u32, t: u32) {
     if size.x * size.y <= SMALL_PIXELS && !crosses_the_eye {
         draw_rect(triangle_of(piece, first_id + t, corners), rect);
     } else if step.index == 0u && is_in_share(hash(label_of(piece)) + t, frame.triangle_share) {
-        pass_on(first_id + t, rect);
+        left_over |= select(vec2u(0u, 1u), vec2u(1u, 0u), all(size <= vec2i(TILE_SIDE))) << vec2u(turn);
+    }
+}
+
+// Queues what is left over from a thread whose turns took every `stride`-th id from the first.
+fn pass_on(first_id: u32, stride: u32) {
+    if all(left_over == vec2u(0u)) {
+        return;
+    }
+    var index = reserve(QUEUE_TILES + step.phase, countOneBits(left_over.x));
+    for (var turns = left_over.x; turns != 0u; turns &= turns - 1u) {
+        put_tile(index, first_id + stride * firstTrailingBit(turns), vec2u(0u));
+        index++;
+    }
+    let queue = QUEUE_LARGE + step.phase;
+    index = reserve(queue, countOneBits(left_over.y));
+    for (var turns = left_over.y; turns != 0u; turns &= turns - 1u) {
+        put(queue, index, vec2u(first_id + stride * firstTrailingBit(turns), 0u));
+        let rows = rows_opened(queue, index, RASTER_THREADS / CUT_THREADS);
+        if rows != 0u {
+            atomicMax(&large_groups[3u * step.phase + 1u], rows);
+        }
+        index++;
     }
 }
 
 fn triangles_rasterise(piece: Piece, first_id: u32, lane: u32) {
     for (var t = lane; t < piece.triangle_count; t += PIECE_THREADS) {
-        draw_element(piece, first_id, t);
+        draw_element(piece, first_id, t, t / PIECE_THREADS);
     }
+    pass_on(first_id + lane, PIECE_THREADS);
 }
 
 #each PRIMITIVES #include $:small

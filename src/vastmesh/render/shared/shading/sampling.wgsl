@@ -59,53 +59,54 @@ fn bilinear(top: u32, row_words: u32, blend: vec2f, is_srgb: bool) -> vec4f {
     );
 }
 
+// One of a probe's samples: its page, and the top left of its four texels there.
+struct Tap {
+    page: u32,
+    word: u32,
+    blend: vec2f,
+}
+
+fn tap_at(texture: Texture, level: Level, uv: vec2f, is_nearest: bool) -> Tap {
+    let quad = quad_at(texture.wrap, level, uv, is_nearest);
+    let at = tiled(level, quad.texel);
+    let tiles_across = tiled(level, level.size - 1u).x + 1u;
+    let word = level.first_word + at.w * level.row_words + at.z;
+    return Tap(level.first_page + at.y * tiles_across + at.x, word, quad.blend);
+}
+
 // Without a tile it falls back to coarser levels, which only an interactive frame keeps.
 // Samples beyond `most_pages`, at a corner of tiles, are left out.
 fn sample_level(texture: Texture, wanted: u32, probe: Probe, most_pages: u32, is_srgb: bool) -> vec4f {
-    for (var index = wanted; index < texture.level_count; index++) {
+    var color = vec4f(0.5);
+    var end = texture.level_count;
+    for (var index = wanted; index < end; index++) {
         let level = level_of(texture.first_level, index);
-        let tiles_across = tiled(level, level.size - 1u).x + 1u;
         let width = max(probe.width, f32(1u << index));
         let count = clamp(ceil(probe.length / width - 0.3), 1.0, MOST_ANISOTROPY);
         let step = probe.axis * ((probe.length - width) / max(count - 1.0, 1.0));
+        let first = 0.5 - 0.5 * count;
+        var tap = tap_at(texture, level, probe.uv + first * step, probe.is_nearest);
         var sum = vec4f(0.0);
         var taken = 0.0;
-        var page = NONE;
-        var entry = 0u;
-        var pages_left = most_pages;
         var is_whole = true;
-        for (var place = 0.5 - 0.5 * count; place < 0.5 * count; place += 1.0) {
-            let quad = quad_at(texture.wrap, level, probe.uv + place * step, probe.is_nearest);
-            let at = tiled(level, quad.texel);
-            let own_page = level.first_page + at.y * tiles_across + at.x;
-            if own_page != page {
-                if pages_left == 0u {
-                    break;
-                }
-                pages_left--;
-                page = own_page;
-                entry = need_page(page, f32(2u << (index - wanted)));
-                is_whole &= entry != 0u;
-            }
-            if entry != 0u {
-                let top = first_word_of(entry) + level.first_word + at.w * level.row_words + at.z;
-                sum += bilinear(top, level.row_words, quad.blend, is_srgb);
+        for (var page_count = 0u; page_count < most_pages && taken < count; page_count++) {
+            let page = tap.page;
+            let entry = need_page(page, f32(2u << (index - wanted)));
+            is_whole &= entry != 0u;
+            while tap.page == page && taken < count {
+                sum += bilinear(first_word_of(entry) + tap.word, level.row_words, tap.blend, is_srgb);
                 taken += 1.0;
+                tap = tap_at(texture, level, probe.uv + (first + taken) * step, probe.is_nearest);
             }
         }
-        if is_whole {
-            return sum / taken;
-        }
-        if frame.allows_stand_ins == 0u {
-            break;
-        }
+        color = select(color, sum / taken, is_whole);
+        end = select(end, 0u, is_whole || frame.allows_stand_ins == 0u);
     }
-    return vec4f(0.5);
+    return color;
 }
 
 // The footprint is an ellipse, whose axes are the singular vectors of its steps.
-fn probe_of(texture: Texture, at: Footprint, is_anisotropic: bool) -> Probe {
-    let size = vec2f(level_of(texture.first_level, 0u).size);
+fn probe_of(texture: Texture, size: vec2f, at: Footprint, is_anisotropic: bool) -> Probe {
     let across = clamp(at.steps[0] * size, vec2f(-1e6), vec2f(1e6));
     let down = clamp(at.steps[1] * size, vec2f(-1e6), vec2f(1e6));
     let squares = across * across + down * down;
@@ -124,9 +125,19 @@ fn probe_of(texture: Texture, at: Footprint, is_anisotropic: bool) -> Probe {
     return Probe(at.uv, axis, long, select(long, max(width, 1.0), is_anisotropic && !nearest), nearest);
 }
 
-fn sample_texture(word: u32, surface: Footprint, is_srgb: bool, is_anisotropic: bool) -> vec4f {
+struct Map {
+    texture: Texture,
+    size: vec2f,
+}
+
+fn map_at(word: u32) -> Map {
     let texture = load_Texture(word);
-    let probe = probe_of(texture, in_image(texture, surface), is_anisotropic);
+    return Map(texture, size_of(texture));
+}
+
+fn sample_map(map: Map, surface: Footprint, is_srgb: bool, is_anisotropic: bool) -> vec4f {
+    let texture = map.texture;
+    let probe = probe_of(texture, map.size, in_image(texture, surface), is_anisotropic);
     var mip = min(log2(probe.width), f32(texture.level_count - 1u));
     mip = select(mip, floor(mip), probe.is_nearest);
     var color = vec4f(0.0);

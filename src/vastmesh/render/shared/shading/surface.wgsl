@@ -7,7 +7,6 @@
 
 // What all the pixels of a triangle share. Directions are in the world.
 struct Facet {
-    view: u32,
     in_rays: mat3x3f,
     material: Material, // with the instance's tint
     normal: vec3f,
@@ -18,6 +17,7 @@ struct Facet {
     has_colors: bool,
     uvs: mat3x2f,
     roles: u32, // a bit for each texture that the outputs depend on
+    base_map: Map, // only without OTHER_MAPS
 }
 
 // Roles: the places of a material's textures.
@@ -58,13 +58,14 @@ fn facet_of(piece: Piece, triangle: u32) -> Facet {
     let face = normal_of_corners(positions);
 
     var facet: Facet;
-    facet.view = piece.view;
     facet.in_rays = in_ray_space(piece, positions);
     facet.material = material_of(piece, corners);
     let tint = vec3f(unpack2x16float((*draw).tint_fade.x), unpack2x16float((*draw).tint_fade.y).x);
     facet.material.base_color *= tint;
     facet.normal = unit(turn * face, vec3f(0.0));
-    facet.normals = turn * normals_of(piece, v, face);
+    let normals = turn * normals_of(piece, v, face);
+    let largest = largest_of(normals);
+    facet.normals = normals * (1.0 / max(max(largest.x, largest.y), max(largest.z, 1e-37)));
     if (facet.material.flags & MATERIAL_FLAT) != 0u {
         facet.normals = mat3x3f(facet.normal, facet.normal, facet.normal);
     }
@@ -83,6 +84,9 @@ fn facet_of(piece: Piece, triangle: u32) -> Facet {
         let is_lit = COLOR && (facet.material.flags & MATERIAL_UNLIT) == 0u;
         let is_used = (facet.material.textures != vec4u(NONE)) & vec4(COLOR, is_lit, true, is_lit);
         facet.roles = dot(vec4u(is_used), vec4u(1u, 2u, 4u, 8u));
+        if !OTHER_MAPS && COLOR && facet.roles != 0u {
+            facet.base_map = map_at(facet.material.textures[BASE_COLOR]);
+        }
     }
     return facet;
 }
@@ -104,10 +108,13 @@ fn textured(plain: Surface, facet: Facet, at: Footprint) -> Surface {
     let anisotropic_role = select(EMISSIVE, BASE_COLOR, (facet.roles & (1u << BASE_COLOR)) != 0u);
     // One loop keeps one copy of the sampler in the shader.
     for (var roles = facet.roles; roles != 0u; roles &= roles - 1u) {
-        let role = firstTrailingBit(roles);
-        let word = facet.material.textures[role];
+        let role = select(BASE_COLOR, firstTrailingBit(roles), OTHER_MAPS);
+        var map = facet.base_map;
+        if OTHER_MAPS {
+            map = map_at(facet.material.textures[role]);
+        }
         let is_srgb = role == BASE_COLOR || role == EMISSIVE;
-        let texel = sample_texture(word, at, is_srgb, role == anisotropic_role);
+        let texel = sample_map(map, at, is_srgb, role == anisotropic_role);
         let value = texel.rgb;
         if role == BASE_COLOR {
             surface.opacity *= texel.a;
@@ -119,22 +126,21 @@ fn textured(plain: Surface, facet: Facet, at: Footprint) -> Surface {
             surface.emissive *= value;
         } else if NORMAL_MAPS {
             let bump = (2.0 * value - 1.0) * vec3f(vec2f(facet.material.normal_scale), 1.0);
-            let texture = load_Texture(word);
-            surface.normal = bumped(surface.normal, facet.edges, facet.uvs, texture, bump);
+            surface.normal = bumped(surface.normal, facet.edges, facet.uvs, map.texture, bump);
         }
     }
     return surface;
 }
 
-fn surface_at(facet: Facet, pixel: vec2i, to_eye: vec3f) -> Surface {
-    let ray = ray_at(facet.view, pixel);
+fn surface_at(facet: Facet, view: u32, pixel: vec2i, to_eye: vec3f) -> Surface {
+    let ray = ray_at(view, pixel);
     let weights = weights_within(products_at(facet.in_rays, ray));
 
     // Both sides are drawn, so normals are turned to the side that the camera sees.
     var surface: Surface;
     let face_normal = select(facet.normal, to_eye, all(facet.normal == vec3f(0.0)));
     surface.face_normal = faceForward(face_normal, -to_eye, face_normal);
-    let normal = unit(facet.normals * weights, face_normal);
+    let normal = renormalised(facet.normals * weights, face_normal);
     // The eye has a say too, since a sliver of a coarse cut may stand at any angle to the surface.
     surface.normal = faceForward(normal, -surface.face_normal - to_eye, normal);
 
@@ -146,8 +152,8 @@ fn surface_at(facet: Facet, pixel: vec2i, to_eye: vec3f) -> Surface {
     surface.metallic = material.metallic;
     surface.roughness = material.roughness;
     surface.is_unlit = (material.flags & MATERIAL_UNLIT) != 0u;
-    if TEXTURES && facet.roles != 0u {
-        let at = uv_footprint(facet.in_rays, facet.uvs, ray, ray_steps(facet.view, pixel));
+    if TEXTURES && (COLOR || NORMAL_MAPS) && facet.roles != 0u {
+        let at = uv_footprint(facet.in_rays, facet.uvs, ray, ray_steps(view, pixel));
         surface = textured(surface, facet, at);
     }
     surface.opacity = select(1.0, saturate(surface.opacity), is_blended(material));

@@ -21,6 +21,11 @@ fn level_of(first_level: u32, index: u32) -> Level {
     return load_Level(first_level + index * Level_WORDS);
 }
 
+// Of its finest level, in texels.
+fn size_of(texture: Texture) -> vec2f {
+    return vec2f(level_of(texture.first_level, 0u).size);
+}
+
 fn mip_at(level_count: u32, size: vec2f, at: Footprint) -> f32 {
     let across = at.steps[0] * size;
     let down = at.steps[1] * size;
@@ -62,8 +67,7 @@ fn mask_on(word: u32, uvs: mat3x2f) -> Mask {
     let texture = load_Texture(word);
     let corners = mat3x3f(vec3f(uvs[0], 1.0), vec3f(uvs[1], 1.0), vec3f(uvs[2], 1.0));
     let placed = image_from_uv(texture) * corners;
-    let size = vec2f(level_of(texture.first_level, 0u).size);
-    return Mask(texture.level_count, texture.first_level, size, texture.wrap, texture.flags, placed);
+    return Mask(texture.level_count, texture.first_level, size_of(texture), texture.wrap, texture.flags, placed);
 }
 
 fn mask_keeps(mask: Mask, at: Footprint) -> bool {

@@ -14,10 +14,6 @@ struct Plane {
     depths: vec2f, // the least and the greatest that rounding can explain
 }
 
-fn largest_of(m: mat3x3f) -> vec3f {
-    return max(max(abs(m[0]), abs(m[1])), abs(m[2]));
-}
-
 fn is_vast(piece: Piece, corners: mat3x3f, focal: f32) -> bool {
     let z = transpose(corners)[2];
     let reach = largest_of(corners) / vec3f(vec2f(focal), 1.0);

@@ -8,7 +8,11 @@ var<uniform> frame: Frame;
 var<private> views: array<View, 1>; // See own_views.wgsl.
 #else
 #if PREFERS_UNIFORMS
+#if ONE_VIEW
+var<uniform> views: array<View, 1>;
+#else
 var<uniform> views: array<View, MAX_VIEWS>;
+#endif
 #else
 var<storage, read> views: array<View>;
 #endif
@@ -38,8 +42,18 @@ fn compose(outer: Affine, inner: Affine) -> Affine {
     return Affine(apply(l, inner[0]), apply(l, inner[1]), apply(l, inner[2]), origin);
 }
 
+fn largest_of(m: mat3x3f) -> vec3f {
+    return max(max(abs(m[0]), abs(m[1])), abs(m[2]));
+}
+
 fn cofactors(m: mat3x3f) -> mat3x3f {
     return mat3x3f(cross(m[1], m[2]), cross(m[2], m[0]), cross(m[0], m[1]));
+}
+
+// For a vector whose length is 1 or so, unless it has cancelled out.
+fn renormalised(v: vec3f, otherwise: vec3f) -> vec3f {
+    let square = dot(v, v);
+    return select(otherwise, v * inverseSqrt(square), square > 1e-30);
 }
 
 fn unit(v: vec3f, otherwise: vec3f) -> vec3f {
