@@ -29,7 +29,7 @@ from vastmesh.formats import read_model
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import hard_meshes
-from support.coverage import DIRECTIONS, drawn_cut
+from support.coverage import DIRECTIONS, all_round, covers, drawn_cut
 from support.fidelity import Source, views_of
 from support.gltf import Gltf
 from support.rendering import ray_cast
@@ -183,21 +183,23 @@ def drawn_and_cast(renderer, mesh, asset, direction, units_per_px, side=320):
 
 def cover(is_small):
     """Things of less than a pixel, as parts of a mesh and as whole meshes."""
-    wholes = {name: SOURCES[name] for name in ("leaves", "machine part")} | {"rock": rock}
+    wholes = hard_meshes.INTRICATE | {"rock": rock}
     wholes |= {path.stem: partial(vm.read_mesh, path) for path in MODELS}
-    widths_px = (1.2, 0.7, 0.3, 0.1)
+    widths_px, directions = (1.2, 0.7, 0.3, 0.1), np.r_[np.eye(3), all_round(45)]
     show("cover at a width of", *(f"{width} px" for width in widths_px), "triangles at 0.3 px")
-    with vm.Renderer("256MiB") as renderer, tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder:
         for name, make in (hard_meshes.THIN_THINGS | wholes).items():
             mesh = make()
-            asset, cells = vm.bake(mesh, Path(folder, f"{name}.vmesh")), []
+            asset, changes, cells = vm.bake(mesh, Path(folder, f"{name}.vmesh")), {}, []
             width = np.ptp(mesh.bounds, axis=0).max() if name in wholes else 1
+            full = covers(mesh, mesh.bounds, 300, directions)
             for width_px in widths_px:
-                pairs = (
-                    drawn_and_cast(renderer, mesh, asset, d, width / width_px) for d in DIRECTIONS
-                )
-                shares = [np.isfinite(f.depth).sum() / (faces >= 0).sum() for f, faces in pairs]
-                cells.append(f"{min(shares):.0%} to {max(shares):.0%}")
+                cut = drawn_cut(asset, width / width_px)
+                if cut.triangle_count not in changes:
+                    change = covers(cut, mesh.bounds, 300, directions) - full
+                    changes[cut.triangle_count] = change / np.maximum(full, full.max() / 8)
+                shares = 1 + changes[cut.triangle_count]
+                cells.append(f"{shares.min():.0%} to {shares.max():.0%}")
             count = drawn_cut(asset, width / 0.3).triangle_count
             show(name, *cells, f"{count:,} of {mesh.triangle_count:,}")
 

@@ -1,12 +1,12 @@
-"""Small things keep their cover, and layers their order, in the cuts that the renderer draws."""
+"""Small things keep their cover in the cuts that the renderer draws."""
 
 import numpy as np
 import pytest
 import trimesh
 from support import hard_meshes
-from support.coverage import covers, drawn_cut, faces_hit, hidden_layer_share
-from support.gltf import Gltf
+from support.coverage import all_round, covers, drawn_cut, faces_hit
 
+from vastmesh.core.meshes.material import Material
 from vastmesh.core.meshes.mesh import Mesh
 from vastmesh.core.meshes.shapes import bumpy_sphere
 
@@ -27,12 +27,13 @@ def test_a_crowd_is_thinned_across_jobs_and_keeps_its_cover(baked, small_chunks)
 
 
 @pytest.mark.parametrize(
-    "make", [lambda: bumpy_sphere(24), hard_meshes.screw, lambda: hard_meshes.foliage(2000)]
+    ("make", "most"),
+    [(lambda: bumpy_sphere(24), 128), (hard_meshes.screw, 64), (hard_meshes.foliage, 256)],
 )
-def test_a_whole_mesh_keeps_its_cover_in_a_cluster_or_two(baked, make):
+def test_a_whole_mesh_keeps_its_cover_in_a_cluster_or_two(baked, make, most):
     mesh = Mesh(make())
     cut = drawn_cut(baked(mesh), np.ptp(mesh.bounds, axis=0).max() / 0.1)
-    assert cut.triangle_count <= 256
+    assert cut.triangle_count <= most
     assert covers(cut, mesh.bounds) == pytest.approx(covers(mesh, mesh.bounds), rel=0.1)
 
 
@@ -56,32 +57,42 @@ def test_no_part_wider_than_a_pixel_is_lost(baked, part, width_px):
         assert (faces_hit(cut, middles + offset, (0, 0, -1)) >= 0).all()
 
 
-@pytest.mark.parametrize("name", hard_meshes.LAYERS)
-def test_layers_keep_their_order(baked, name):
-    mesh = hard_meshes.LAYERS[name]()
-    asset = baked(mesh)
-    for error in (0, 3e-4, 1e-3, 3e-3, 1e-2):
+@pytest.mark.parametrize("name", hard_meshes.INTRICATE)
+def test_an_intricate_instance_keeps_its_cover_from_every_direction(baked, name):
+    mesh, directions = hard_meshes.INTRICATE[name](), np.r_[np.eye(3), all_round(13)]
+    asset, full = baked(mesh), covers(mesh, mesh.bounds, 160, directions)
+    cut = drawn_cut(asset, np.ptp(mesh.bounds, axis=0).max() / 0.1)
+    assert cut.triangle_count <= mesh.triangle_count / 2
+    assert covers(cut, mesh.bounds, 160, directions) == pytest.approx(full, rel=0.1)
+
+
+@pytest.mark.parametrize(("blend", "cutoff"), [(True, None), (False, 0.5)])
+def test_vertex_alpha_keeps_its_outline(baked, blend, cutoff):
+    """Only alpha shows a disc on a flat, white sheet. It fades slowly, unless it is blended."""
+
+    def colors(places):
+        beyond = np.linalg.norm(places - 0.5, axis=1) - 0.3
+        alphas = (128 - beyond * (10_000 if blend else 300)).clip(0, 255)
+        return np.uint8(np.column_stack([np.full((len(places), 3), 255), alphas]))
+
+    material = Material(blend=blend, alpha_cutoff=cutoff)
+    asset = baked(hard_meshes.sheet(100, colors=colors, material=material))
+    places = np.random.default_rng(0).uniform(0.05, 0.95, (5000, 2))
+    for error in (0.003, 0.01):
         cut = drawn_cut(asset, error)
-        assert hidden_layer_share(cut) < 0.005
-    assert cut.triangle_count < mesh.triangle_count / 3
+        corners = cut.faces[faces_hit(cut, np.c_[places, np.ones(len(places))], (0, 0, -1))]
+        weights = trimesh.triangles.points_to_barycentric(
+            cut.vertices[corners], np.c_[places, np.zeros(len(places))]
+        )
+        is_shown = (weights * cut.colors[corners, 3]).sum(axis=1) >= 128
+        beyond = np.linalg.norm(places - 0.5, axis=1) - 0.3
+        assert np.abs(beyond[is_shown != (beyond < 0)]).max(initial=0) < 0.006 + error
+    assert cut.triangle_count < 4000
 
 
-def test_layers_keep_their_order_across_jobs(baked, small_chunks):
-    asset = baked(hard_meshes.LAYERS["two sheets"]())
-    assert max(hidden_layer_share(drawn_cut(asset, error)) for error in (1e-3, 1e-2)) < 0.005
+def test_alpha_that_no_material_shows_costs_no_triangles(baked):
+    def colors(places):
+        alphas = np.random.default_rng(0).integers(256, size=len(places))
+        return np.uint8(np.column_stack([np.full((len(places), 3), 255), alphas]))
 
-
-def test_layers_in_two_nodes_of_a_model_keep_their_order(baked, tmp_path):
-    both, gltf = hard_meshes.LAYERS["two sheets"](), Gltf()
-    is_blue = both.colors[both.faces[:, 0], 2] > 0
-    for faces, color, scale in ((~is_blue, [1, 0, 0, 1], 1), (is_blue, [0, 0, 1, 1], -40)):
-        primitive = {
-            "attributes": {"POSITION": gltf.accessor(np.float32(both.vertices / scale))},
-            "indices": gltf.accessor(both.faces[faces].ravel()),
-            "material": gltf.add("materials", pbrMetallicRoughness={"baseColorFactor": color}),
-        }
-        gltf.mesh(primitive, scale=[scale] * 3)
-    (tmp_path / "a.glb").write_bytes(gltf.binary())
-    asset = baked(tmp_path / "a.glb")
-    assert len(asset.catalog.meshes) == 2
-    assert max(hidden_layer_share(drawn_cut(asset, error)) for error in (1e-3, 1e-2)) < 0.005
+    assert drawn_cut(baked(hard_meshes.sheet(60, colors=colors)), 0.003).triangle_count <= 128

@@ -166,6 +166,45 @@ THIN_THINGS = {
 """Each is made of things that are 1 wide."""
 
 
+def _rod(start, end, radius, sections=10):
+    return trimesh.creation.cylinder(radius, segment=[start, end], sections=sections)
+
+
+def chair():
+    legs = [_rod([x, y, 0], [x, y, 1 + y], 0.04, 16) for x in (0, 1) for y in (0, 1)]
+    bars = [_rod([x, 1, 1], [x, 1, 2], 0.02) for x in np.arange(0.15, 1, 0.15)]
+    seat = trimesh.creation.box(bounds=[[-0.05, -0.05, 0.97], [1.05, 1.05, 1.03]])
+    return joined(*legs, *bars, seat, _rod([0, 1, 2], [1, 1, 2], 0.05))
+
+
+def bare_tree():
+    random, rods, buds = np.random.default_rng(1), [], [(np.zeros(3), np.array([0, 0, 1.0]), 1.0)]
+    for start, way, size in buds:
+        rods.append(_rod(start, start + size * way, 0.08 * size**1.4, 8))
+        for other in way + random.normal(0, 0.55, (3 * (size > 0.3), 3)):
+            buds.append((start + size * way, other / np.linalg.norm(other), 0.7 * size))
+    return joined(*rods)
+
+
+def spring(turns=6):
+    """Seen along its axis, each turn hides the others."""
+    along, around = np.meshgrid(*(np.linspace(0, 2 * np.pi, n) for n in (400, 11)), indexing="ij")
+    radius, height = 1 + 0.07 * np.cos(around), along / 2 + 0.07 * np.sin(around)
+    points = [radius * np.cos(turns * along), radius * np.sin(turns * along), height]
+    return Mesh(np.stack(points, axis=-1).reshape(-1, 3), grid_faces(400, 11))
+
+
+INTRICATE = {
+    "machine part": machine_part,
+    "chair": chair,
+    "bare tree": bare_tree,
+    "spring": spring,
+    "ring": lambda: Mesh(trimesh.creation.torus(1, 0.2, 96, 24)),
+    "crown": lambda: foliage(2000),
+}
+"""Whole meshes whose cover depends much on the direction."""
+
+
 def painted(*layers):
     """Return one mesh of several, each given with its colour."""
     mesh = joined(*(mesh for mesh, _ in layers))
@@ -173,10 +212,10 @@ def painted(*layers):
     return Mesh(mesh.vertices, mesh.faces, colors=np.concatenate(colors))
 
 
-def _wave(side, depth, stripes=False, turn=1):
-    wave = sheet(side, 0.03)
-    kept = wave.vertices[wave.faces, 0].mean(axis=1) * 10 % 1 < (0.5 if stripes else 1)
-    return Mesh(wave.vertices - [0, 0, depth], wave.faces[kept, ::turn])
+def wave(side, depth, stripes=False, turn=1):
+    whole = sheet(side, 0.03)
+    kept = whole.vertices[whole.faces, 0].mean(axis=1) * 10 % 1 < (0.5 if stripes else 1)
+    return Mesh(whole.vertices - [0, 0, depth], whole.faces[kept, ::turn])
 
 
 def _shell(subdivisions, radius):
@@ -186,12 +225,12 @@ def _shell(subdivisions, radius):
 
 RED, BLUE = (255, 0, 0), (0, 0, 255)
 LAYERS = {
-    "two sheets": lambda: painted((_wave(81, 0), RED), (_wave(67, 6e-4), BLUE)),
-    "nearer than a step": lambda: painted((_wave(61, 0), RED), (_wave(61, 5e-6), BLUE)),
-    "a wall": lambda: painted((_wave(71, 0), RED), (_wave(53, 3e-3, turn=-1), BLUE)),
-    "paint": lambda: painted((_wave(81, 0, stripes=True), RED), (_wave(67, 6e-4), BLUE)),
+    "two sheets": lambda: painted((wave(81, 0), RED), (wave(67, 6e-4), BLUE)),
+    "nearer than a step": lambda: painted((wave(61, 0), RED), (wave(61, 5e-6), BLUE)),
+    "a wall": lambda: painted((wave(71, 0), RED), (wave(53, 3e-3, turn=-1), BLUE)),
+    "paint": lambda: painted((wave(81, 0, stripes=True), RED), (wave(67, 6e-4), BLUE)),
     "three sheets": lambda: painted(
-        (_wave(61, 0), RED), (_wave(53, 1e-3), BLUE), (_wave(67, 2e-3), RED)
+        (wave(61, 0), RED), (wave(53, 1e-3), BLUE), (wave(67, 2e-3), RED)
     ),
     "two shells": lambda: painted((_shell(4, 0.7), RED), (_shell(5, 0.698), BLUE)),
 }

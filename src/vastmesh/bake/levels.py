@@ -6,8 +6,9 @@ from vastmesh.asset.encoding.batch import ENCODED_GROUP, ENCODED_LINK, EncodedGr
 from vastmesh.asset.encoding.writer import encode_groups
 from vastmesh.bake.clustering.cluster import Blocks, cluster_blocks
 from vastmesh.bake.clustering.group import Grouped, group_clusters
+from vastmesh.bake.cover.wholes import Level, cover_errors
+from vastmesh.bake.layers.within import find_layers
 from vastmesh.bake.plan import Plan
-from vastmesh.bake.simplification.layer_search import find_layers
 from vastmesh.bake.simplification.simplify import GroupSettings, simplify_groups
 from vastmesh.bake.surface import DISTANCE, NO_WITNESS, Clusters, Surface
 from vastmesh.core.arrays import Array
@@ -36,10 +37,13 @@ def build_levels(
 ) -> tuple[EncodedGroups, Clusters]:
     """Return the encoded groups, and the clusters that are left for a later job to group."""
     encoded: list[EncodedGroups] = []
-    key = plan.first_key
+    levels: list[Level] = []
+    key, seen = plan.first_key, surface._replace(colors=plan.looks.seen(surface.colors))
     while len(clusters.meshes) and len(encoded) != plan.level_count:
         if encoded or plan.first_level:  # `ingest` has searched the source.
             find_layers(surface, clusters, surface.points, plan)
+        if plan.level_count is None:
+            levels.append(Level(surface, clusters, plan.meshes))
         grouped = group_clusters(surface, clusters)
         level = plan.first_level + len(encoded)
         batch = group_batch(surface, grouped, key, level)
@@ -50,12 +54,8 @@ def build_levels(
         is_short_step = (before <= _SHORT_STEP_TRIANGLES) & (level >= _SHORT_STEP_LEVEL)
         shares = np.where(is_short_step, _SHORT_STEP_SHARE, _FIRST_SHARE if is_long_step else 0.5)
         units = plan.units[plan.meshes.searchsorted(meshes)]
-        is_whole = (_mesh_totals(meshes, np.arange(len(meshes) + 1)) == 1) & (
-            plan.level_count is None
-        )
-        simplified = simplify_groups(
-            surface, grouped, GroupSettings(shares, units, is_whole, plan.textured)
-        )
+        settings = GroupSettings(shares, units, plan.looks.textured)
+        simplified = simplify_groups(seen, grouped, settings)
         errors = simplified.errors[:, DISTANCE]
         if plan.level_count is None:
             stalled = _mesh_totals(meshes, simplified.starts) > STALLED_SHARE * before
@@ -69,6 +69,10 @@ def build_levels(
         if errors.max() == ROOT_ERROR:
             clusters = clusters.take(np.flatnonzero(clusters.errors[:, DISTANCE] < ROOT_ERROR))
         key += len(errors)
+    for part, lost in zip(encoded, cover_errors(levels) if levels else (), strict=False):
+        if lost.any():
+            own = lost[plan.meshes.searchsorted(part.groups["mesh"])]
+            part.groups["error"] = np.maximum(part.groups["error"], own)
     return _joined(encoded), clusters
 
 

@@ -8,8 +8,10 @@ import numpy as np
 from vastmesh.asset.encoding.writer import write_asset
 from vastmesh.bake.ingest.mapped import MappedFaces
 from vastmesh.bake.ingest.source import Source
+from vastmesh.bake.layers.between import with_layers
 from vastmesh.bake.out_of_core import jobs, large
 from vastmesh.bake.out_of_core.runner import Runner
+from vastmesh.bake.plan import Looks
 from vastmesh.core.meshes.model import Model
 from vastmesh.core.pages.layout import MESH
 from vastmesh.core.progress import Progress
@@ -28,6 +30,10 @@ def bake_model(
 ) -> None:
     """Write `model` to `output`. `remote` says that jobs may run in other processes."""
     meshes = _placed_meshes(model)
+    for number, mesh in enumerate(meshes):
+        if remote and runner.folder and len(mesh.source) > large.CHUNK_TRIANGLES:
+            source = mesh.source.in_files(runner.folder / f"source-{number}")
+            meshes[number] = mesh._replace(source=source)
     records = np.zeros(len(meshes), MESH)
     records["triangle_count"] = [len(mesh.source) for mesh in meshes]
     bounds = np.empty((len(meshes), 2, 3))
@@ -39,6 +45,7 @@ def bake_model(
         progress("baking", min(finished / total, 1.0))
 
     advance(0)
+    meshes = with_layers(meshes, runner)
     bundles = _bundles([mesh for mesh in meshes if len(mesh.source) <= large.CHUNK_TRIANGLES])
     wholes = runner.run(
         "whole",
@@ -55,9 +62,6 @@ def bake_model(
 
     for mesh in meshes:
         if len(mesh.source) > large.CHUNK_TRIANGLES:
-            if remote and runner.folder:
-                source = mesh.source.in_files(runner.folder / f"source-{mesh.number}")
-                mesh = mesh._replace(source=source)
             baked = large.bake_large(mesh, precision, runner, advance)
             batches += baked.batches
             records["origin"][mesh.number], records["step"][mesh.number] = baked.grid[:2]
@@ -72,7 +76,7 @@ def bake_model(
         part_names=model.part_names,
         materials=model.materials,
         bounds=np.array([bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)]),
-        triangles_of=MappedFaces([mesh.source for mesh in meshes if mesh.textured]),
+        triangles_of=MappedFaces([mesh.source for mesh in meshes if mesh.looks.textured]),
         executor=runner.executor,
         progress=progress,
     )
@@ -82,15 +86,16 @@ def _placed_meshes(model: Model) -> list[jobs.PlacedMesh]:
     placements = model.placements[model.placements["mesh"].argsort(kind="stable")]
     starts = np.searchsorted(placements["mesh"], np.arange(1, len(model.meshes)))
     matrices = np.split(placements["matrix"], starts)
-    textured = [material.is_textured for material in model.materials]
-    any_textured = any(textured)
+    each, mixed = [Looks.of([each]) for each in model.materials], Looks.of(model.materials)
     meshes = []
     for number, mesh in enumerate(model.meshes):
         source = Source.of(mesh)
-        shown = textured[source.materials] if isinstance(source.materials, int) else any_textured
-        meshes.append(
-            jobs.PlacedMesh(number, source, matrices[number], shown and mesh.uvs is not None)
-        )
+        looks = each[source.materials] if isinstance(source.materials, int) else mixed
+        if mesh.colors is None:
+            looks = Looks(looks.textured)
+        if mesh.uvs is None:
+            looks = looks._replace(textured=False)
+        meshes.append(jobs.PlacedMesh(number, source, matrices[number], looks))
     return meshes
 
 
@@ -98,7 +103,7 @@ def _bundles(meshes: list[jobs.PlacedMesh]) -> list[list[jobs.PlacedMesh]]:
     """Deal small meshes into jobs, each of one kind and at most a chunk's worth of triangles."""
     kinds: dict[object, list[jobs.PlacedMesh]] = defaultdict(list)
     for mesh in meshes:
-        kinds[mesh.textured, *mesh.source.attributes].append(mesh)
+        kinds[mesh.looks, mesh.source.layers is None, *mesh.source.attributes].append(mesh)
     bundles: list[list[jobs.PlacedMesh]] = []
     for kind in kinds.values():
         room = 0

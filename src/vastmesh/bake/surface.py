@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import i64, inlined, kernel
+from vastmesh.core.jit import i64, inlined, kernel, row, squared_distance
 from vastmesh.core.runs import offsets_of
 
 NO_WITNESS = -(2**31)
@@ -138,6 +138,21 @@ def take_words(array: Array, rows: Array, first_word: int, out: Array) -> None:
         )
 
 
+def corner_values(clusters: Clusters, values: Array) -> Array:
+    """Return (T, 3) uint32 `values` of the clusters' vertices at their triangles' corners."""
+    result = np.empty(clusters.corners.shape, np.uint32)
+    _at_corners(clusters.vertex_starts, clusters.triangle_starts, clusters.corners, values, result)
+    return result
+
+
+@inlined
+def contrast(colors: Array, a: int, b: int) -> float:
+    """Return the squared distance between two rows of sRGB and opacity bytes."""
+    clearing = 1.0 * colors[a, 3] - colors[b, 3]
+    squared: float = squared_distance(row(colors, a), row(colors, b)) + 2 * clearing * clearing
+    return squared
+
+
 def read_only(array: Array) -> Array:
     """Numba would compile once for arrays that are, and once for those that are not."""
     view = array.view()
@@ -155,6 +170,17 @@ def _copy_runs(source: Array, sources: Array, starts: Array, row_bytes: int, out
         read, written = np.uint64(sources[run] * row_bytes), np.uint64(starts[run] * row_bytes)
         for i in range(np.uint64((starts[run + 1] - starts[run]) * row_bytes)):
             out[written + i] = source[read + i]
+
+
+@kernel
+def _at_corners(
+    vertex_starts: Array, triangle_starts: Array, corners: Array, values: Array, out: Array
+) -> None:
+    for c in range(len(vertex_starts) - 1):
+        first = np.uint64(vertex_starts[c])
+        for t in range(np.uint64(triangle_starts[c]), np.uint64(triangle_starts[c + 1])):
+            for k in range(3):
+                out[t, k] = values[first + corners[t, k]]
 
 
 @kernel

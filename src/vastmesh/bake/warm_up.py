@@ -15,11 +15,12 @@ from vastmesh.asset.encoding.cluster_packing import encode_groups
 from vastmesh.asset.encoding.page_streams import encode_page
 from vastmesh.bake.clustering.bisect import bisect
 from vastmesh.bake.clustering.group import Grouped, group_clusters
+from vastmesh.bake.cover.wholes import Level, cover_errors
 from vastmesh.bake.ingest.grid import choose_grid, reach_along, triangle_sizes
 from vastmesh.bake.ingest.soup import NO_HALO, ingest
 from vastmesh.bake.ingest.source import Source
 from vastmesh.bake.levels import group_batch
-from vastmesh.bake.plan import Plan
+from vastmesh.bake.plan import Looks, Plan
 from vastmesh.bake.simplification.simplify import GroupSettings, simplify_groups
 from vastmesh.bake.surface import ERROR_COLUMNS, Clusters, Surface
 from vastmesh.core.meshes.model import Model
@@ -56,8 +57,13 @@ def _one_triangle() -> tuple[Surface, Grouped]:
 
 
 def _simplification() -> None:
-    settings = GroupSettings(np.array([0.5]), np.ones((1, 3)), np.ones(1, np.bool_), textured=False)
+    settings = GroupSettings(np.array([0.5]), np.ones((1, 3)), textured=False)
     simplify_groups(*_one_triangle(), settings)
+
+
+def _cover() -> None:
+    surface, grouped = _one_triangle()
+    cover_errors([Level(surface, grouped.clusters, grouped.clusters.meshes)])
 
 
 def _ingestion() -> None:
@@ -65,7 +71,7 @@ def _ingestion() -> None:
     span, count = slice(0, len(source)), len(source)
     corners = source.positions.at(span)
     grid = choose_grid(reach_along(corners, np.eye(3)), triangle_sizes(corners), count, None)
-    plan = Plan(0, 0, 1, False, np.zeros(1, np.uint32), grid.units[None])
+    plan = Plan(0, 0, 1, Looks(), np.zeros(1, np.uint32), grid.units[None])
     group_clusters(*ingest(source.soup(span, corners, grid), np.array([count]), plan, NO_HALO))
 
 
@@ -78,6 +84,7 @@ STEPS: dict[str, Callable[[], None]] = {
     "simplification": _simplification,
     "ingestion": _ingestion,
     "encoding": _encoding,
+    "cover": _cover,
 }
 """Those that take longest to compile come first."""
 

@@ -20,7 +20,7 @@ class MappedFaces:
         self._slabs: dict[int, list[tuple[int, int]]] = defaultdict(list)
         for number, source in enumerate(sources):
             for first in range(0, len(source) * ("uvs" in source.attributes), _SLAB_FACES):
-                for material in np.unique(self._materials(source, first)).tolist():
+                for material in np.unique(source.materials_at(_slab(first))).tolist():
                     self._slabs[material].append((number, first))
 
     def __call__(self, materials: Collection[int]) -> Iterator[Array]:
@@ -28,14 +28,13 @@ class MappedFaces:
         for number, first in sorted({slab for each in materials for slab in self._slabs[each]}):
             source = self._sources[number]
             values, corners = source.attributes["uvs"]
-            rows = corners[first : first + _SLAB_FACES]
+            rows = corners[_slab(first)]
             if not isinstance(source.materials, int):
-                rows = rows[np.isin(self._materials(source, first), list(materials))]
+                rows = rows[np.isin(source.materials_at(_slab(first)), list(materials))]
             rows = rows.reshape(-1)
             found, rows = values.gather(rows) if isinstance(values, FileRows) else (values, rows)
             yield found.take(rows, axis=0).reshape(-1, 3, 2)
 
-    @staticmethod
-    def _materials(source: Source, first: int) -> Array | int:
-        materials = source.materials
-        return materials if isinstance(materials, int) else materials[first : first + _SLAB_FACES]
+
+def _slab(first: int) -> slice:
+    return slice(first, first + _SLAB_FACES)

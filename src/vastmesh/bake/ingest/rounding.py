@@ -29,12 +29,15 @@ ROOM_SHARE = 0.5
 """And on a layer, by at most this share of its room."""
 
 
-def round_points(source_points: Array, corner_points: Array, units: Array, ranks: Array) -> Array:
-    """Return the (P, 3) points rounded. Point p has the `Grid.units` in `units[ranks[p]]`."""
+def round_points(
+    source_points: Array, corner_points: Array, rooms: Array, units: Array, ranks: Array
+) -> Array:
+    """Return the (P, 3) points rounded. Point p has the `Grid.units` in `units[ranks[p]]`.
+
+    `rooms` are as in `Surface.layers`, but infinite where none is known.
+    """
     points = np.empty_like(source_points)
-    _round_points(
-        source_points, corner_points, units, ranks, np.full(len(source_points), np.inf), points
-    )
+    _round_points(source_points, corner_points, units, ranks, (ROOM_SHARE * rooms) ** 2, points)
     return points
 
 

@@ -1,5 +1,7 @@
 """From a soup of source triangles to a welded surface in clusters."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from vastmesh.asset.encoding.batch import SOURCE
@@ -9,15 +11,13 @@ from vastmesh.bake.ingest.normals import derive_normals, unit
 from vastmesh.bake.ingest.rounding import round_layers, round_points
 from vastmesh.bake.ingest.source import corner_of, field_of, words_of
 from vastmesh.bake.ingest.weld import weld
+from vastmesh.bake.layers.within import find_layers
 from vastmesh.bake.plan import Plan
-from vastmesh.bake.simplification.layer_search import find_layers
 from vastmesh.bake.simplification.triangle import is_sliver
 from vastmesh.bake.surface import ERROR_COLUMNS, NO_WITNESS, Clusters, Surface, Triangles, take
 from vastmesh.core.arrays import Array
 from vastmesh.core.jit import add, greater, kernel, row, scaled, squared_distance, sub
 from vastmesh.core.runs import offsets_of
-
-NO_HALO = np.empty((0, 9), np.int32)
 
 _BLOCK_TRIANGLES = 2048
 _COARSE_TRIANGLES = 16384
@@ -25,12 +25,25 @@ _JOIN_STEPS = 1 / 8
 """Points that round alike and were this near are one point. Farther ones may be on two layers."""
 
 
-def ingest(soup: Array, counts: Array, plan: Plan, halo: Array) -> tuple[Surface, Clusters]:
-    """Cluster a soup that holds `counts[i]` triangles of the plan's mesh i, in turn.
+class Halo(NamedTuple):
+    """What a cell must know of the rest of its mesh."""
 
-    `halo` holds the (H, 9) coordinates of every other triangle that touches these, and maybe more.
-    Their points are locked, and their faces count in rounding and in derived normals.
-    """
+    triangles: Array
+    """(H, 9) coordinates of every other triangle that touches the cell's, and maybe more. Their
+    points are locked, and their faces count in rounding and in derived normals."""
+    layered_points: Array
+    """(L, 3) coordinates on layers. All cells have the same for the points that they share."""
+    rooms: Array
+    """(L,): as in `Surface.layers`."""
+    guests: Array | None
+    """A soup of the other triangles with which the cell's may form layers."""
+
+
+NO_HALO = Halo(np.empty((0, 9), np.int32), np.empty((0, 3), np.int32), np.empty(0), None)
+
+
+def ingest(soup: Array, counts: Array, plan: Plan, halo: Halo) -> tuple[Surface, Clusters]:
+    """Cluster a soup that holds `counts[i]` triangles of the plan's mesh i, in turn."""
     meshes, units = plan.meshes, plan.units
     centers = np.empty((len(soup), 3), np.float32)
     _find_centers(words_of(soup), centers)
@@ -38,16 +51,15 @@ def ingest(soup: Array, counts: Array, plan: Plan, halo: Array) -> tuple[Surface
     blocks = _blocks(centers, meshes, counts)
     order = blocks.order
     points, source_points, ranks, corner_points = _points(
-        _corner_positions(soup, order, halo), counts, units
+        _corner_positions(soup, order, halo), halo.rooms, counts, units
     )
     witnesses, coarse = np.empty((len(soup), 1, 3)), len(soup) < _COARSE_TRIANGLES * len(meshes)
     witnessed = _choose_witnesses(source_points, corner_points, coarse, witnesses)
     locked = np.zeros(len(points), np.bool_)
     locked[corner_points[3 * len(soup) :]] = True
     corner_wedges, *wedges = _wedges(soup, order, source_points, corner_points)
-    surface = Surface(
-        points, source_points, np.zeros((len(points), 4), np.float32), locked, *wedges
-    )
+    layers = _layers(soup, order, corner_points, len(points))
+    surface = Surface(points, source_points, layers, locked, *wedges)
     triangles = Triangles(
         corner_wedges.reshape(-1, 3),
         field_of(soup, "material", order),
@@ -56,21 +68,24 @@ def ingest(soup: Array, counts: Array, plan: Plan, halo: Array) -> tuple[Surface
     )
     in_order = blocks._replace(order=np.arange(len(soup), dtype=np.uint32))
     clusters = cluster_blocks(surface, triangles, in_order)
-    find_layers(surface, clusters, source_points, plan)
+    find_layers(surface, clusters, source_points, plan, halo.guests)
     if round_layers(surface, units, ranks):
         clusters = cluster_blocks(surface, triangles, in_order)  # Their boxes have changed.
     return surface, clusters
 
 
-def _points(positions: Array, counts: Array, units: Array) -> tuple[Array, ...]:
+def _points(positions: Array, rooms: Array, counts: Array, units: Array) -> tuple[Array, ...]:
     """Return the rounded points, where they lie in the source, their meshes' places in
-    `units`, and the point at each corner."""
+    `units`, and the point at each corner. The last `positions` are no corners, but have `rooms`."""
     numbers = np.arange(len(counts), dtype=np.uint32)
     corner_ranks = numbers.repeat(3 * counts) if len(counts) > 1 else numbers[:0]
     corner_points, firsts = weld(positions, corner_ranks)
     ranks = take(corner_ranks, firsts) if len(counts) > 1 else np.zeros(len(firsts), np.uint32)
     source_points = take(positions, firsts) * take(units, ranks)
-    points = round_points(source_points, corner_points, units, ranks)
+    corner_points, layered = np.split(corner_points, [len(positions) - len(rooms)])
+    point_rooms = np.full(len(firsts), np.inf)
+    np.minimum.at(point_rooms, layered, rooms)
+    points = round_points(source_points, corner_points, point_rooms, units, ranks)
 
     # Exporters leave the two sides of a seam a rounding error apart.
     ids, firsts = weld(points, ranks if len(counts) > 1 else ranks[:0])
@@ -90,11 +105,23 @@ def _points(positions: Array, counts: Array, units: Array) -> tuple[Array, ...]:
     )
 
 
-def _corner_positions(soup: Array, order: Array, halo: Array) -> Array:
-    positions = np.empty((len(soup) + len(halo), 9), np.int32)
-    field_of(soup, "positions", order, positions[: len(soup)])
-    positions[len(soup) :] = halo
-    return positions.reshape(-1, 3)
+def _layers(soup: Array, order: Array, corner_points: Array, count: int) -> Array:
+    """Return `Surface.layers`, as far as the soup has them. The one with the least room stays."""
+    layers = np.zeros((count, 4), np.float32)
+    if "layer" in (soup.dtype.names or ()):
+        own = field_of(soup, "layer", order)
+        marked = np.flatnonzero(own[:, 3])
+        marked = marked[np.argsort(-own[marked, 3], kind="stable")]
+        layers[corner_points.reshape(-1, 3)[marked].ravel()] = own[marked].repeat(3, axis=0)
+    return layers
+
+
+def _corner_positions(soup: Array, order: Array, halo: Halo) -> Array:
+    others = np.concatenate([halo.triangles.reshape(-1, 3), halo.layered_points])
+    positions = np.empty((3 * len(soup) + len(others), 3), np.int32)
+    field_of(soup, "positions", order, positions[: 3 * len(soup)])
+    positions[3 * len(soup) :] = others
+    return positions
 
 
 def _wedges(soup: Array, order: Array, points: Array, corner_points: Array) -> tuple[Array, ...]:

@@ -1,7 +1,7 @@
 """A source mesh, read a slab of faces at a time as a *soup*: records that share nothing."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,6 +35,8 @@ class Source:
     positions: _Indexed
     attributes: dict[str, _Indexed]
     materials: Rows | int
+    layers: Rows | None = None
+    """(T, 4) float32: as `Surface.layers`, for each face and in the mesh's own units."""
 
     @classmethod
     def of(cls, mesh: SourceMesh) -> "Source":
@@ -57,6 +59,12 @@ class Source:
     def __len__(self) -> int:
         return len(self.positions.corners)
 
+    def with_layers(self, layers: Rows) -> "Source":
+        return replace(self, layers=layers)
+
+    def materials_at(self, span: slice) -> Array | int:
+        return self.materials if isinstance(self.materials, int) else self.materials[span]
+
     def in_files(self, stem: Path) -> "Source":
         """Return this source with the arrays that are in memory written to files, side by side."""
         indexed = [self.positions, *self.attributes.values()]
@@ -76,6 +84,7 @@ class Source:
     @property
     def soup_type(self) -> np.dtype[Any]:
         fields = [(name, *_FIELDS[name]) for name in self.attributes]
+        fields += [("layer", "<f4", 4)] * (self.layers is not None)
         return np.dtype([("positions", "<i4", 9), ("face", "<u4"), ("material", "<u4"), *fields])
 
     def soup(self, span: slice, corners: Corners, grid: Grid) -> Array:
@@ -84,9 +93,9 @@ class Source:
         soup = np.empty(count, self.soup_type)
         grid.snap(corners, words_of(soup))
         soup["face"] = np.arange(span.start, span.start + count, dtype=np.uint32)
-        soup["material"] = (
-            self.materials if isinstance(self.materials, int) else self.materials[span]
-        )
+        soup["material"] = self.materials_at(span)
+        if self.layers is not None:
+            soup["layer"] = self.layers[span] / [1, 1, 1, grid.step]
         for name, attribute in self.attributes.items():
             soup[name] = take(*attribute.at(span)).reshape(count, -1)
         return soup

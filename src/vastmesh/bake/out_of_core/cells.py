@@ -2,20 +2,28 @@
 
 A triangle belongs to the cell that holds its centre, and is a *guest* in any other cell that holds
 one of its corners. So a cell sees the whole fan of every point within it, and the points that
-cells share are among its guests' corners. A cell's *rim* is the fans of those.
+cells share are among its guests' corners. A cell's *rim* is the fans of those. Where there may
+be layers, a triangle is also a guest where its ray in their search ends.
 
 Each slab of source faces becomes one file: the starts of its runs, then the runs. Run 2 c holds
 the slab's triangles that belong to cell c, and run 2 c + 1 those that are guests there.
 """
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vastmesh.bake.ingest.grid import Grid
+from vastmesh.bake.ingest.rounding import largest_of
+from vastmesh.bake.ingest.soup import NO_HALO, Halo
 from vastmesh.bake.ingest.source import Source, corner_of, joined, words_of
+from vastmesh.bake.layers.search import REACH, ray_of
+from vastmesh.bake.layers.within import corner_rooms
 from vastmesh.bake.out_of_core.places import Place, load_arrays, read_into, save_arrays, save_bytes
+from vastmesh.bake.out_of_core.runner import Done
+from vastmesh.bake.plan import Looks
 from vastmesh.bake.surface import take
 from vastmesh.core.arrays import Array
 from vastmesh.core.jit import (
@@ -28,6 +36,7 @@ from vastmesh.core.jit import (
     row,
     scaled,
     squared_distance,
+    sub,
 )
 from vastmesh.core.runs import offsets_of
 
@@ -73,12 +82,29 @@ class Cell(NamedTuple):
         return soup[:own_count], soup[own_count:]
 
 
-def scatter(place: Place, source: Source, span: slice, grid: Grid, planes: Array) -> Scattered:
+def cells_of(slabs: list[Done[Scattered]], count: int, soup_type: np.dtype[Any]) -> Iterator[Cell]:
+    present = np.array([slab.result.cells for slab in slabs])
+    for number in range(count):
+        found = np.flatnonzero(present[:, number // 8] & (128 >> number % 8)).tolist()
+        yield Cell(number, count, soup_type, [slabs[i].place for i in found])
+
+
+def scatter(
+    place: Place, source: Source, span: slice, grid: Grid, planes: Array, has_layers: bool
+) -> Scattered:
+    """Write the file of one slab of a mesh."""
+    soup = source.soup(span, source.positions.at(span), grid)
+    return scatter_soup(place, soup, grid.units, planes, has_layers=has_layers)
+
+
+def scatter_soup(
+    place: Place, soup: Array, units: Array, planes: Array, *, has_layers: bool
+) -> Scattered:
     """Write one slab's file. `planes` cut the soup's space into cells, as in `Bisection`."""
-    planes = np.rint(planes * PLANE_SCALE)
-    words = words_of(source.soup(span, source.positions.at(span), grid))
-    runs, sizes = np.empty((len(words), 4), np.int32), np.zeros(2 * len(planes), np.int64)
-    _find_runs(words, 1 / grid.units.max(), planes, runs, sizes)
+    planes, words = np.rint(planes * PLANE_SCALE), words_of(soup)
+    runs = np.empty((len(words), 6 if has_layers else 4), np.int32)
+    sizes = np.zeros(2 * len(planes), np.int64)
+    _find_runs(words, np.array([units, 1 / units]), planes, runs, sizes)
     starts = offsets_of(sizes)
     order = np.empty(starts[-1], np.uint32)
     _sort_into_runs(runs, starts.copy(), order)
@@ -91,23 +117,33 @@ def scatter(place: Place, source: Source, span: slice, grid: Grid, planes: Array
     return Scattered(np.packbits(sizes[::2] + sizes[1::2] > 0), visits)
 
 
-def write_rim(place: Place, cell: Cell, grid: Grid) -> Rim:
-    """Write a cell's rim, with a few needless triangles in it."""
+def write_rim(place: Place, cell: Cell, grid: Grid, planes: Array, looks: Looks | None) -> Rim:
+    """Write a cell's rim, with a few needless triangles in it.
+
+    With `looks`, search it for layers. Cells must round the points that they share alike, so the
+    one that holds a point tells the others its room.
+    """
     own, guests = cell.read()
     near = np.empty(len(own), np.bool_)
     bits, step = np.zeros(2**_FILTER_BITS // 8, np.uint8), 1 / grid.units.max()
     _touch(words_of(guests), words_of(own), step, bits, near)
     rim = joined([guests, own[near]])
-    save_arrays(place, [rim["face"].copy(), rim["positions"].copy()])
+    positions = rim["positions"].copy()
+    points, rooms = NO_HALO.layered_points, NO_HALO.rooms
+    if looks and len(rim) and (found := corner_rooms(rim, grid.units, looks).reshape(-1)).any():
+        points, rooms = positions.reshape(-1, 3), found
+        _forget_elsewhere(points, step, np.rint(planes * PLANE_SCALE), cell.number, rooms)
+        points, rooms = points[rooms > 0], rooms[rooms > 0]
+    save_arrays(place, [rim["face"].copy(), positions, points, rooms])
     return Rim(np.array(len(own)))
 
 
-def read_halo(rims: list[Place], own_faces: Array) -> Array:
-    """Return the (H, 9) coordinates of the triangles in `rims`, less the sorted `own_faces`."""
-    faces, positions = map(np.concatenate, zip(*map(load_arrays, rims), strict=True))
+def read_halo(rims: list[Place], own_faces: Array, guests: Array) -> Halo:
+    """Return what `rims` hold, less the triangles among the sorted `own_faces`."""
+    faces, positions, points, rooms = map(np.concatenate, zip(*map(load_arrays, rims), strict=True))
     faces, firsts = np.unique(faces, return_index=True)
     foreign = own_faces.take(np.searchsorted(own_faces, faces), mode="clip") != faces
-    return take(positions, firsts[foreign])
+    return Halo(take(positions, firsts[foreign]), points, rooms, guests)
 
 
 @inlined
@@ -130,37 +166,63 @@ def descend(planes: Array, point: Vector) -> tuple[int, float]:
 
 
 @kernel
-def _find_runs(words: Array, step: float, planes: Array, runs: Array, sizes: Array) -> None:
-    """List each triangle's own run, then its guest runs, then -1; and count each run's size."""
+def _find_runs(words: Array, units: Array, planes: Array, runs: Array, sizes: Array) -> None:
+    """List each triangle's own run, then its guest runs, then -1; and count each run's size.
+
+    `units` has `Grid.units` and their inverses. With six columns in `runs`, rays' ends count too.
+    """
     anchor, cell, room = (0.0, 0.0, 0.0), 0, 0.0
+    to_steps, to_units, place_count = row(units, 0), row(units, 1), runs.shape[1] - 1
+    step = 1 / largest_of(to_steps)
     for t in range(len(words)):
         a, b, c = corner_of(words, t, 0), corner_of(words, t, 1), corner_of(words, t, 2)
-        corners = _on_step(a, step), _on_step(b, step), _on_step(c, step)
-        runs[t, 1] = runs[t, 2] = runs[t, 3] = -1
+        center, arm = scaled(add(add(a, b), c), 1 / 3), (0.0, 0.0, 0.0)
+        if place_count > 3:
+            _, normal, longest = ray_of(
+                _times(a, to_steps), _times(b, to_steps), _times(c, to_steps)
+            )
+            arm = _times(scaled(normal, REACH * longest), to_units)
+        a, b, c = _on_step(a, step), _on_step(b, step), _on_step(c, step)
+        places = a, b, c, add(center, arm), sub(center, arm)
         inside = False
         for attempt in range(2):  # Neighbours in a file mostly lie in the last triangle's ball.
             inside = True
-            for corner in corners:
-                inside &= squared_distance(corner, anchor) < room * room - 1
+            for place in places:
+                inside &= squared_distance(place, anchor) < room * room - 1
             if inside or attempt:
                 break
-            anchor = scaled(add(add(a, b), c), 1 / 3)
+            anchor = center
             cell, room = descend(planes, anchor)
-        runs[t, 0] = 2 * cell
+        runs[t, 0], runs[t, 1] = 2 * cell, -1
         sizes[2 * cell] += 1
         count = 1
-        for k in range(0 if inside else 3):
-            run = 2 * descend(planes, corners[k])[0] + 1
-            if run != 2 * cell + 1 and run != runs[t, 1] and run != runs[t, 2]:
+        for k in range(0 if inside else place_count):
+            run = 2 * descend(planes, places[k])[0] + 1
+            is_new = run != 2 * cell + 1
+            for earlier in range(1, count):
+                is_new &= run != runs[t, earlier]
+            runs[t, k + 1] = -1
+            if is_new:
                 runs[t, count] = run
                 sizes[run] += 1
                 count += 1
 
 
 @kernel
+def _forget_elsewhere(points: Array, step: float, planes: Array, cell: int, rooms: Array) -> None:
+    for p in range(len(points)):
+        rooms[p] *= descend(planes, _on_step(row(points, p), step))[0] == cell
+
+
+@inlined
+def _times(a: Vector, b: Vector) -> Vector:
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2]
+
+
+@kernel
 def _sort_into_runs(runs: Array, ends: Array, order: Array) -> None:
     for t in range(len(runs)):
-        for k in range(4):
+        for k in range(runs.shape[1]):
             if runs[t, k] < 0:
                 break
             order[ends[runs[t, k]]] = t

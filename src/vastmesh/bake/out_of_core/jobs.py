@@ -21,7 +21,7 @@ from vastmesh.bake.levels import build_levels
 from vastmesh.bake.out_of_core.cells import Cell, read_halo
 from vastmesh.bake.out_of_core.next_round import load_from_last_round, save_for_next_round
 from vastmesh.bake.out_of_core.places import Held, Place, leftovers_place, save_bytes
-from vastmesh.bake.plan import Plan
+from vastmesh.bake.plan import Looks, Plan
 from vastmesh.bake.surface import Clusters, Surface, read_only, take
 from vastmesh.core.arrays import Array
 
@@ -33,7 +33,13 @@ class PlacedMesh(NamedTuple):
     source: Source
     matrices: Array
     """(N, 3, 4): its placements."""
-    textured: bool
+    looks: Looks
+
+    @property
+    def has_varied_looks(self) -> bool:
+        source = self.source
+        is_mixed = not isinstance(source.materials, int)
+        return self.looks.textured or "colors" in source.attributes or is_mixed
 
 
 class BakedMeshes(NamedTuple):
@@ -78,22 +84,10 @@ def bake_whole(place: Place, meshes: list[PlacedMesh], precision: float | None) 
         bounds.append(placed_bounds(reach, matrices))
     numbers = np.array([mesh.number for mesh in meshes], np.uint32)
     counts = np.array([len(soup) for soup in soups])
-    plan = Plan(0, 0, None, meshes[0].textured, numbers, np.array(units))
-    if len(meshes) > 1:
-        plan = plan._replace(frames=_frames(meshes, np.array(grids)))
+    plan = Plan(0, 0, None, meshes[0].looks, numbers, np.array(units))
     surface, clusters = ingest(joined(soups), counts, plan, NO_HALO)
     groups, links, _ = _build(place, surface, clusters, plan)
     return BakedMeshes(groups, links, np.array(grids), np.array(bounds))
-
-
-def _frames(meshes: list[PlacedMesh], grids: Array) -> Array:
-    """Return `Plan.frames`, given each mesh's origin and step."""
-    frames = np.array([m.matrices[0] if len(m.matrices) == 1 else np.zeros((3, 4)) for m in meshes])
-    frames[..., 3] += np.einsum("mij,mj->mi", frames[..., :3], grids[:, :3])
-    frames[..., :3] *= grids[:, 3, None, None]
-    stretches = np.linalg.svd(frames[..., :3], compute_uv=False)
-    frames[stretches[:, 2] <= 1e-9 * stretches[:, 0]] = 0
-    return frames
 
 
 def survey(_: Place, source: Source, span: slice, directions: Array, share: float) -> Survey:
@@ -108,10 +102,10 @@ def survey(_: Place, source: Source, span: slice, directions: Array, share: floa
 
 def bake_cell(place: Place, cell: Cell, rims: list[Place], plan: Plan) -> Chunk:
     """Build the first levels of a cell, whose own rim and whose hosts' rims are given."""
-    soup = cell.read()[0]
-    halo = read_halo(rims, soup["face"].copy())
+    soup, guests = cell.read()
+    halo = read_halo(rims, soup["face"].copy(), guests)
     surface, clusters = ingest(soup, np.array([len(soup)]), plan, halo)
-    del soup
+    del soup, guests, halo
     return _build(place, surface, clusters, plan)
 
 

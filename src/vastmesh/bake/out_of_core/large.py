@@ -91,7 +91,7 @@ class _LargeBake:
             np.array([self._mesh.number], np.uint32),
         )
         return Plan(
-            first_key, first_level, level_count, self._mesh.textured, numbers, grid.units[None]
+            first_key, first_level, level_count, self._mesh.looks, numbers, grid.units[None]
         )
 
     def _survey(self) -> jobs.Survey:
@@ -106,34 +106,31 @@ class _LargeBake:
 
     def _first_round(self, grid: Grid, planes: Array) -> list[Done[jobs.Chunk]]:
         source, run = self._mesh.source, self._runner.run
+        looks = (
+            self._mesh.looks if self._mesh.has_varied_looks or source.layers is not None else None
+        )
         slabs = run(
             self._name("slab"),
             cells.scatter,
             cells.Scattered,
-            ((source, span, grid, planes) for span in self._slabs),
+            ((source, span, grid, planes, looks is not None) for span in self._slabs),
             self._reporter(_SCATTER, len(self._slabs)),
         )
-        present = np.array([slab.result.cells for slab in slabs])
         visits = np.unique(np.concatenate([slab.result.visits for slab in slabs]), axis=0)
         visit_starts = np.searchsorted(visits[:, 0], np.arange(self._cell_count + 1))
-        soup_type = source.soup_type
-
-        def cell(number: int) -> cells.Cell:
-            found = np.flatnonzero(present[:, number // 8] & (128 >> number % 8)).tolist()
-            return cells.Cell(number, self._cell_count, soup_type, [slabs[i].place for i in found])
-
+        found = list(cells.cells_of(slabs, self._cell_count, source.soup_type))
         rims = run(
             self._name("rim"),
             cells.write_rim,
             cells.Rim,
-            ((cell(number), grid) for number in range(self._cell_count)),
+            ((cell, grid, planes, looks) for cell in found),
             self._reporter(_RIMS, self._cell_count),
         )
 
         def arguments(number: int) -> tuple[cells.Cell, list[Place], Plan]:
             hosts = visits[visit_starts[number] : visit_starts[number + 1], 1].tolist()
             places = [rims[i].place for i in (number, *hosts)]
-            return cell(number), places, self._plan(grid, 0, last=False)
+            return found[number], places, self._plan(grid, 0, last=False)
 
         filled = [number for number, rim in enumerate(rims) if rim.result.triangle_count]
         report = self._reporter(_CELLS, len(filled))
@@ -149,7 +146,7 @@ class _LargeBake:
         boxes = np.concatenate(parts)
         files = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         ranks = np.concatenate([np.arange(len(part)) for part in parts])
-        file_boxes = np.array([_around(part) for part in parts])
+        file_boxes = np.array([box_around(part) for part in parts])
         job_count = max(round(len(boxes) * MAX_CLUSTER_TRIANGLES / CHUNK_TRIANGLES), 1)
         starts = even_starts(len(boxes), job_count)
         centers = boxes.mean(axis=1) @ _SHEARS[number % len(_SHEARS)]
@@ -158,7 +155,7 @@ class _LargeBake:
         def arguments() -> Iterator[tuple[dict[Place, Array], Array, Plan]]:
             for members in np.split(order, starts[1:-1]):
                 members.sort()
-                box = _around(boxes[members])
+                box = box_around(boxes[members])
                 chosen = {
                     leftovers_place(earlier[file].place): ranks[members[files[members] == file]]
                     for file in np.flatnonzero(meeting(file_boxes, box))
@@ -170,5 +167,5 @@ class _LargeBake:
         return self._runner.run(name, jobs.bake_next_round, jobs.Chunk, arguments(), report)
 
 
-def _around(boxes: Array) -> Array:
+def box_around(boxes: Array) -> Array:
     return np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])

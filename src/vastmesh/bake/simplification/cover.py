@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from vastmesh.bake.cover.silhouette import DIRECTIONS, cover_along, load_canvas
 from vastmesh.bake.simplification.parts import (
     COVER_WIDTHS,
     grow_partners,
@@ -15,15 +16,12 @@ from vastmesh.bake.simplification.parts import (
     stretch_part,
 )
 from vastmesh.bake.simplification.patch import END, Patch, face_normal
-from vastmesh.bake.simplification.silhouette import DIRECTIONS, measure_cover
 from vastmesh.bake.surface import COVER_VIEWS
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import add, dot, greater, helper, lesser, scaled
+from vastmesh.core.jit import add, dot, greater, helper, i64, lesser, row, scaled, xyz
 
-_WHOLE_TOLERANCE = 0.08
-"""The greatest change of a mesh's cover, in any of the views, that is no error."""
-_PATCH_TOLERANCE = 0.1
-"""The same for one patch of many, whose worst views differ."""
+_TOLERANCE = 0.1
+"""The greatest change of a patch's cover, in any of the views, that is no error."""
 _CORRECTED = 0.025
 """A change from this size on is made up for."""
 _SUSPECT = 0.01
@@ -32,14 +30,10 @@ _FEW_TRIANGLES = 128
 _MANY_TRIANGLES = 256
 """Among more, three views show whether the others are worth measuring."""
 _CORRECTIONS = 3
-_FEWEST_TRIANGLES, _FEWEST_IN_A_CROWD = 28, 96
-"""With fewer, a mesh's cover swings between the views by more than the tolerance."""
-_WHOLE_WIDTHS = 100.0
-"""Like `COVER_WIDTHS`, for all of a mesh. Instances below a pixel mostly fall between the pixels'
-centres and are not drawn, so keeping their cover longer costs little."""
 
 # A small strain E changes the cover along d by tr E - d·E d. This fits E to changes in all views.
-_EFFECTS = (np.eye(3) - DIRECTIONS[:, :, None] * DIRECTIONS[:, None]).reshape(COVER_VIEWS, 9)
+_VIEWS = DIRECTIONS[:COVER_VIEWS].copy()
+_EFFECTS = (np.eye(3) - _VIEWS[:, :, None] * _VIEWS[:, None]).reshape(COVER_VIEWS, 9)
 _STRAINS = np.ascontiguousarray(np.linalg.pinv(_EFFECTS).round(12))
 
 
@@ -50,20 +44,15 @@ def keep_cover(
     point_count: int,
     count: int,
     leeway: float,
-    is_whole: bool,
     changes: Array,
 ) -> float:
     """Stretch the free parts of a simplified patch, and add the change that is left to `changes`.
 
     `changes` holds the relative change of cover since the source, for each view. The patch had
-    `count` triangles, and `is_whole` if it is all of its mesh. No part moves by more than `leeway`,
-    other than to inherit an area. Returns the most that `cover_error` may be.
+    `count` triangles. No part moves by more than `leeway`, other than to inherit an area. Returns
+    the most that `cover_error` may be.
     """
-    is_thinned, was_kept = grow_partners(patch.points, parts), _largest(changes) <= _PATCH_TOLERANCE
-    fewest = _FEWEST_IN_A_CROWD if is_thinned else _FEWEST_TRIANGLES
-    if is_whole and _triangle_count(patch, count) < fewest:
-        changes[0] = greater(abs(changes[0]), 1.01 * _PATCH_TOLERANCE)
-        return np.inf if was_kept else 0.0
+    is_thinned = grow_partners(patch.points, parts)
     if not _choose_measured(patch, parts, count) and not is_thinned:
         return 0.0
     if (
@@ -78,12 +67,12 @@ def keep_cover(
         patch.covers[2],
         patch.covers[3],
     )
-    width = measure_cover(patch, point_count, count, np.bool_(True), before)
+    width = _measure(patch, point_count, count, np.bool_(True), before)
     # Sheets that are seen edge on hide next to nothing, so a change there counts against more.
     least = _largest(before) / (3 if is_thinned else 8) + 1e-30
     outwards, last_mean = 1.0, 0.0
     for attempt in range(_CORRECTIONS + 1):
-        measure_cover(patch, point_count, count, np.bool_(False), after)
+        _measure(patch, point_count, count, np.bool_(False), after)
         for view in range(COVER_VIEWS):
             totals[view] = changes[view] + (after[view] - before[view]) / greater(
                 before[view], least
@@ -102,17 +91,40 @@ def keep_cover(
         last_mean = mean
     for view in range(COVER_VIEWS):
         changes[view] = totals[view]
-    if _largest(changes) <= (_WHOLE_TOLERANCE if is_whole else _PATCH_TOLERANCE):
-        return 0.0
-    return np.inf if is_whole and was_kept else COVER_WIDTHS * width
+    return 0.0 if _largest(changes) <= _TOLERANCE else COVER_WIDTHS * width
+
+
+@helper
+def _measure(patch: Patch, point_count: int, count: int, as_loaded: np.bool_, out: Array) -> float:
+    """Fill `out` with the measured parts' cover in the first views, now or as they were loaded.
+
+    The patch had `count` triangles. Returns about how wide the things in the images are.
+    """
+    points, places, shown, shown_count = patch.points, patch.spans[:], patch.shown, i64(0)
+    for p in range(point_count):
+        place = row(patch.places, p) if as_loaded else xyz(points[p])
+        places[p, 0], places[p, 1], places[p, 2] = place
+    for t in range(count):
+        corner, was = patch.corners[3 * t], patch.loaded[t]
+        shown[shown_count, 0] = was[0] if as_loaded else corner.point
+        shown[shown_count, 1] = was[1] if as_loaded else corner.ahead
+        shown[shown_count, 2] = was[2] if as_loaded else corner.behind
+        is_there = (patch.corners[3 * t + 1].point if as_loaded else corner.point) != END
+        shown_count += is_there & patch.parts[points[was[0]].part].is_measured
+    load_canvas(places, shown[:shown_count], patch.canvas[0])
+    total = 0.0
+    for view in range(len(out)):
+        out[view], width = cover_along(places, patch.canvas[0], row(_VIEWS, view))
+        total += width
+    return total / len(out)
 
 
 @helper
 def _check_three_views(patch: Patch, point_count: int, count: int, changes: Array) -> bool:
     """If the first three views need no correction, add their mean change to all, and say so."""
     before, after = patch.covers[0][:3], patch.covers[1][:3]
-    measure_cover(patch, point_count, count, np.bool_(True), before)
-    measure_cover(patch, point_count, count, np.bool_(False), after)
+    _measure(patch, point_count, count, np.bool_(True), before)
+    _measure(patch, point_count, count, np.bool_(False), after)
     for view in range(3):
         after[view] = (after[view] - before[view]) / greater(
             before[view], _largest(before) / 8 + 1e-30
@@ -128,16 +140,7 @@ def _check_three_views(patch: Patch, point_count: int, count: int, changes: Arra
 def cover_error(changes: Array, distance: float, most: float) -> float:
     """Return the error that these changes of cover count as, on a surface that moved so far."""
     # An outline that moves by the distance changes the cover of so wide a thing by that much.
-    width = distance / (_largest(changes) + 1e-30)
-    return lesser(COVER_WIDTHS * width, most) if most < np.inf else _WHOLE_WIDTHS * width
-
-
-@helper
-def _triangle_count(patch: Patch, row_count: int) -> int:
-    count = 0
-    for t in range(row_count):
-        count += patch.corners[3 * t].point != END
-    return count
+    return lesser(COVER_WIDTHS * distance / (_largest(changes) + 1e-30), most)
 
 
 @helper
@@ -154,7 +157,7 @@ def _inflate(points: Array, parts: Array, distance: float) -> bool:
     any_solid = False
     for part in parts:
         if not part.is_sheet:
-            inflate_part(points, part, distance)
+            inflate_part(points, part, greater(-part.room, lesser(distance, part.room)))
             any_solid = True
     return any_solid
 
@@ -185,7 +188,9 @@ def _stretch(points: Array, parts: Array, changes: Array, leeway: float, strain:
     share = 0.0
     for part in parts:
         if not part.locked and not part.gone:
-            share = lesser(1.0, leeway / (part.radius * _largest(strain) + 1e-30))
+            share = lesser(
+                1.0, lesser(leeway, part.room) / (part.radius * _largest(strain) + 1e-30)
+            )
             stretch_part(points, part, rows, share)
     for view in range(COVER_VIEWS if len(parts) == 1 else 0):
         effect = 0.0

@@ -11,11 +11,13 @@ import math
 from vastmesh.bake.simplification import quadric
 from vastmesh.bake.simplification.patch import Patch, survivor
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import Vector, add, greater, helper, inlined, row, scaled, sub, xyz
+from vastmesh.core.jit import Vector, add, greater, helper, inlined, lesser, row, scaled, sub, xyz
 
 _SAG = 2.0
 """How far triangles stray from the surface that they replace, in root mean squares of the distance
 from their corner to that surface's planes."""
+_FEW_POINTS = 40
+"""Among about so few, a triangle spans more than the planes at its corners tell."""
 
 
 @inlined
@@ -33,7 +35,7 @@ def undo_pushes(layers: Array, points: Array, point_count: int) -> None:
 @helper
 def push_apart(layers: Array, patch: Patch, point_count: int) -> None:
     """Take the new sag from the room of a simplified patch's free points, and push them."""
-    points = patch.points
+    points, sag = patch.points, _SAG * (1 + _FEW_POINTS / (point_count + _FEW_POINTS))
     for p in range(point_count):
         own, heir = points[p].id, points[survivor(points, p)]
         if layers[own, 3] and not layers[heir.id, 3] and not heir.locked:
@@ -44,5 +46,7 @@ def push_apart(layers: Array, patch: Patch, point_count: int) -> None:
         if point.locked:
             point.x, point.y, point.z = row(patch.places, p)
         elif layers[point.id, 3] and point.valence:
-            layers[point.id, 3] -= _SAG * math.sqrt(abs(planes.c) / quadric.total_weight(planes))
+            layers[point.id, 3] -= sag * math.sqrt(abs(planes.c) / quadric.total_weight(planes))
             point.x, point.y, point.z = add(xyz(point), _push(layers, point.id))
+            part = patch.parts[point.part]
+            part.room = lesser(part.room, greater(1.0 * layers[point.id, 3], 0.0))

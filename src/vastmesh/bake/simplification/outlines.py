@@ -9,7 +9,7 @@ import math
 
 from vastmesh.bake.simplification import quadric
 from vastmesh.bake.simplification.patch import END, Patch, face_normal, next_corner, previous_corner
-from vastmesh.bake.surface import Surface
+from vastmesh.bake.surface import Surface, contrast
 from vastmesh.core.arrays import Array
 from vastmesh.core.jit import (
     Vector,
@@ -19,9 +19,7 @@ from vastmesh.core.jit import (
     helper,
     inlined,
     lesser,
-    row,
     scaled,
-    squared_distance,
     sub,
     u16,
     xyz,
@@ -76,8 +74,7 @@ def _seam_weight(surface: Surface, textured: bool, a: int, b: int) -> float:
     if textured and (uvs[a, 0] != uvs[b, 0] or uvs[a, 1] != uvs[b, 1]):
         return _SEAM_WEIGHT
     if len(surface.colors):
-        contrast = squared_distance(row(surface.colors, a), row(surface.colors, b))
-        return _RIM_WEIGHT * visibility(contrast)
+        return _RIM_WEIGHT * visibility(contrast(surface.colors, a, b))
     return 0.0
 
 
@@ -114,17 +111,19 @@ def _add_edge(surface: Surface, materials: Array, textured: bool, patch: Patch, 
 def _add_gradient(colors: Array, patch: Patch, first: int) -> None:
     """Keep a triangle's points from moving up or down its slope of colour."""
     points, corners = patch.points, patch.corners
-    base = row(colors, corners[first].wedge)
-    to_b = sub(row(colors, corners[first + 1].wedge), base)
-    to_c = sub(row(colors, corners[first + 2].wedge), base)
-    change = to_b if dot(to_b, to_b) > dot(to_c, to_c) else to_c
-    if dot(change, change) < _LEAST_CONTRAST**2:
+    wedges = corners[first].wedge, corners[first + 1].wedge, corners[first + 2].wedge
+    to_b, to_c = contrast(colors, wedges[0], wedges[1]), contrast(colors, wedges[0], wedges[2])
+    change = greater(to_b, to_c)
+    if change < _LEAST_CONTRAST**2:
         return
     corner = corners[first]
     at = xyz(points[corner.point])
     b, c = sub(xyz(points[corner.ahead]), at), sub(xyz(points[corner.behind]), at)
-    level = sub(scaled(c, dot(to_b, change)), scaled(b, dot(to_c, change)))
-    weight = _GRADIENT_WEIGHT * visibility(dot(change, change))
+    # How far the lesser change of colour goes along the greater.
+    lesser_change = (to_b + to_c - contrast(colors, wedges[1], wedges[2])) / 2
+    at_b, at_c = (change, lesser_change) if to_b > to_c else (lesser_change, change)
+    level = sub(scaled(c, at_b), scaled(b, at_c))
+    weight = _GRADIENT_WEIGHT * visibility(change)
     for p in (corner.point, corner.ahead, corner.behind):
         _hold(patch, p, cross(level, cross(b, c)), weight)
 

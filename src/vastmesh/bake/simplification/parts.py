@@ -51,7 +51,7 @@ def find_parts(patch: Patch, point_count: int, count: int, materials: Array) -> 
     parts = patch.parts[: _label(patch, point_count, count, len(materials))]
     for part in parts:
         part.x = part.y = part.z = part.nx = part.ny = part.nz = part.area = part.radius = 0.0
-        part.first, part.point_count, part.partner = END, 0, -1
+        part.first, part.point_count, part.partner, part.room = END, 0, -1, np.inf
         part.locked = part.rimmed = part.paired = part.gone = False
     for p in range(point_count):
         point, part = points[p], parts[points[p].part]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vastmesh.bake.clustering.group import MAX_CLUSTERS
+from vastmesh.bake.cover.silhouette import CANVAS
 from vastmesh.bake.ingest.weld import renumber
 from vastmesh.bake.simplification.quadric import QUADRIC
 from vastmesh.bake.surface import COVER_VIEWS, Clusters, Surface
@@ -28,7 +29,6 @@ from vastmesh.core.pages.layout import MAX_CLUSTER_TRIANGLES, MAX_CLUSTER_VERTIC
 SHARED = -2
 """The owner of a point that more than one group uses."""
 BUCKET_COUNT = 2048
-SILHOUETTE_ROWS = 96
 FEW_TRIANGLES = 1024
 """A patch this small gets more samples: an error that one misses is unlikely to show at another."""
 
@@ -87,6 +87,7 @@ PART = np.dtype(
         ("area", "f8"),  # six times what it had when loaded
         ("limit", "f8"),  # the greatest cost of a collapse that keeps its shape
         ("price", "f8"),  # the cost of any other, or of vanishing if it has a partner
+        ("room", "f8"),  # how far it may be moved before it could cross a layer
         ("point_count", "i8"),
         ("partner", "i8"),  # the part that grows if this one vanishes, or -1
         ("first", "u2"),  # of its points
@@ -115,10 +116,9 @@ PATCH = np.dtype(
         ("buckets", "u2", BUCKET_COUNT),
         ("boxes", "f8", (2 * _MAX_TRIANGLES, 3)),
         ("spans", "f8", (2 * _MAX_POINTS, 3)),
+        ("canvas", CANVAS, (1,)),
         ("covers", "f8", (4, COVER_VIEWS)),
-        ("shown", "u2", (_MAX_TRIANGLES + 1, 3)),
-        ("image_points", "f8", (_MAX_POINTS, 2)),
-        ("silhouette", "i8", SILHOUETTE_ROWS),
+        ("shown", "u4", (_MAX_TRIANGLES + 1, 3)),
         ("items", "u4", _MAX_POINTS),
         ("ids", "u4", _MAX_POINTS),
         ("numbers", "u2", _MAX_POINTS),

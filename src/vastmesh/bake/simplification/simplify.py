@@ -68,6 +68,8 @@ _BETWEEN_SAMPLES = 1.05
 _INHERITED_SHARE = 0.2
 """Of the earlier error, about this much lies just where a level's own is greatest; more so
 among few triangles."""
+_SLIDE_ROOMS = 8.0
+"""A point on a layer slides only if it has this many times the room."""
 
 
 class Simplified(NamedTuple):
@@ -87,8 +89,6 @@ class GroupSettings(NamedTuple):
     """About the share of its triangles to keep."""
     units: Array
     """(G, 3): its mesh's `Grid.units`."""
-    is_whole: Array
-    """It is all of its mesh."""
     textured: bool
     """uvs count in the error. With or without that, no triangle mixes two islands of an atlas."""
 
@@ -164,8 +164,8 @@ def _simplify(
             push_apart(surface.layers, patch, point_count)
         _slide(surface.layers, has_layers, patch, point_count)
         leeway = greater(math.sqrt(costs.cost), inherited)
-        changes, is_whole = errors[COVER:], settings.is_whole[g]
-        most = keep_cover(patch, parts, point_count, len(materials), leeway, is_whole, changes)
+        changes = errors[COVER:]
+        most = keep_cover(patch, parts, point_count, len(materials), leeway, changes)
         _store_points(surface, has_layers, patch, point_count, units, costs.distance)
         drop_faded_creases(surface, patch, point_count)
 
@@ -241,16 +241,18 @@ def _target(count: int, share: float) -> int:
 
 @helper
 def _slide(layers: Array, has_layers: bool, patch: Patch, point_count: int) -> None:
-    """Move each free survivor along its normal to where its quadric is least, unless on a layer."""
+    """Move each free survivor along its normal to where its quadric is least."""
     for p in range(point_count):
         point, planes = patch.points[p], patch.planes[p]
-        if point.locked or not point.valence or (has_layers and layers[point.id, 3]):
+        if point.locked or not point.valence:
             continue
         normal = (point.nx, point.ny, point.nz)
         stiffness = dot(quadric.times(planes, normal), normal)
         if stiffness > 0.2 * quadric.total_weight(planes) ** 3:
             shift = scaled(normal, -dot(xyz(planes), normal) / stiffness)
-            point.x, point.y, point.z = add(xyz(point), shift)
+            room = layers[point.id, 3] if has_layers else np.float32(0)
+            if not room or room * abs(room) > _SLIDE_ROOMS**2 * dot(shift, shift):
+                point.x, point.y, point.z = add(xyz(point), shift)
 
 
 @helper

@@ -7,7 +7,7 @@ import numpy as np
 from vastmesh.bake.simplification import quadric
 from vastmesh.bake.simplification.outlines import visibility
 from vastmesh.bake.simplification.patch import END, Patch, next_corner, previous_corner
-from vastmesh.bake.surface import Surface
+from vastmesh.bake.surface import Surface, contrast
 from vastmesh.core.arrays import Array
 from vastmesh.core.jit import (
     Vector,
@@ -131,9 +131,9 @@ def color_spread(colors: Array, points: Array, corners: Array, u: int, v: int) -
     heirs = wedge_map(corners, link, v)
     while link != END:
         corner = corners[link]
-        change = sub(row(colors, corner.wedge), row(colors, mapped_wedge(heirs, corner.wedge)))
+        change = contrast(colors, corner.wedge, mapped_wedge(heirs, corner.wedge))
         reach = squared_distance(xyz(points[u]), xyz(points[corner.ahead]))
-        spread, link = greater(spread, visibility(dot(change, change)) * reach), corner.link
+        spread, link = greater(spread, visibility(change) * reach), corner.link
     return spread / 4  # Half way along an edge, the old colour prevails.
 
 

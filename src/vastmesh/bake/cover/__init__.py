@@ -1,0 +1,1 @@
+"""Measuring *cover*: the area that a mesh hides, seen from afar."""

@@ -1,0 +1,1 @@
+"""Finding *layers*: surfaces that look different, and lie parallel and close together."""
