@@ -1,32 +1,44 @@
-"""The manual's Python blocks run, each page's in order, on small stand-ins for the user's files."""
+"""The manual's Python blocks and commands run, each page's in order, on small stand-ins."""
 
-import os
+import logging
 import re
+import shlex
 import shutil
+import sys
 from contextlib import ExitStack
+from glob import glob
 from pathlib import Path
+from unittest.mock import create_autospec
 
 import numpy as np
 import pytest
 import trimesh
+import typer
 from PIL import Image
+from support.http_server import RangeServer
 
 import vastmesh as vm
+from vastmesh import demo
+from vastmesh.cli import main
+from vastmesh.cli.app import app
+from vastmesh.gpu import adapters
+from vastmesh.viewer import launch
 
 ROOT = Path(__file__).parents[1]
-PAGES = """
-    baking cameras commands foliage formats from-pyrender geometry-pool instances maps materials
-    memory renderer rendering scene-files scenes simulation statistics streaming terrain
-    vmesh-format
-"""
-"""Not here: photogrammetry, which test_examples.py runs, and the viewer, which needs a screen."""
-SLOW_PAGES = ("ground-truth", "light", "point-clouds", "rays")
-"""Compiling their shaders takes as long as all the other pages do."""
-ON_REQUEST = pytest.mark.skipif(
-    "VASTMESH_TEST_WHOLE_MANUAL" not in os.environ, reason="set VASTMESH_TEST_WHOLE_MANUAL=1"
-)
-NOT_RUN = ("pyrender.", "Client(", "s3://", "fly_through")
-"""Marks of the blocks that need another renderer, a cluster, a bucket or the whole demo."""
+BLOCK = re.compile(r"(?ms)^```(python|sh)\n(.*?)^```")
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if BLOCK.search(page.read_text("utf-8"))
+]
+SMALLER = {"--orbit 120": "--orbit 2", "--orbit 240": "--orbit 2", "--seconds 12": "--seconds 0.2"}
+COPIES = {
+    "scan.ply": "huge.ply city.ply",
+    "scan.obj": "city.obj farm.obj",
+    "scan.vmesh": "huge.vmesh farm.vmesh",
+    "n46.tif": "dem.tif",
+    "project/sparse": "sparse colmap/sparse",
+}
 BALL = vm.bumpy_sphere(12)
 
 
@@ -43,6 +55,7 @@ def write_raster(path, samples, crs, west, north, step):
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     import OpenEXR
+    from rasterio import shutil as rasterio_shutil
 
     at, random = tmp_path_factory.mktemp("manual").joinpath, np.random.default_rng(0)
     for folder in ("site/meshes", "library/atlases", "project/sparse/0", "park"):
@@ -75,6 +88,20 @@ def files(tmp_path_factory):
     for name in ("sentinel.tif", "landsat.tif"):
         bands = random.integers(0, 3000, (5, 64, 64), np.uint16)
         write_raster(at(name), bands, "EPSG:4326", 15.3, 47.3, 0.01)
+    at("srtm").mkdir()
+    np.zeros((1201, 1201), ">i2").tofile(at("srtm/N46E015.hgt"))
+    vm.export(vm.bake(vm.Points(BALL.vertices), at("cloud.vmesh")), at("survey.laz"))
+    for name, others in COPIES.items():
+        for other in others.split():
+            (shutil.copytree if at(name).is_dir() else shutil.copy)(at(name), at(other))
+    rasterio_shutil.copy(at("dem.tif"), at("dem.vrt"), driver="VRT")
+
+    park = vm.Scene()
+    park.add(vm.open(at("site.vmesh")))
+    park.cameras.update(
+        zip(("gate", "pond", "tower"), vm.Camera.orbit(park.bounds, 3), strict=True)
+    )
+    park.save(at("park.json"))
     return at()
 
 
@@ -110,40 +137,113 @@ def assumed_names():
         **dict.fromkeys(("tints", "positions"), np.ones((8, 3))),
         **dict.fromkeys(("sizes", "phases", "yaws"), np.ones(8)),
         "parameters": None,
+        "another_asset": vm.open("scan.vmesh"),
     }
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README",
-        *(f"docs/{name}" for name in PAGES.split()),
-        *(pytest.param(f"docs/{name}", marks=ON_REQUEST) for name in SLOW_PAGES),
-    ],
-)
-def test_python_blocks_run(page, files, gpu, tmp_path, monkeypatch):
+class Stage:
+    """Runs a page's code without a screen. A cluster and a bucket are started here, on loopback."""
+
+    def __init__(self, stack, monkeypatch, gpu):
+        self._stack, self._patch = stack, monkeypatch.setattr
+        make = vm.Renderer.__init__
+
+        def on_the_tests_device(renderer, *arguments, device=None, **options):
+            make(renderer, *arguments, device=device or gpu, **options)
+            stack.callback(renderer.close)
+
+        self._patch(vm.Renderer, "__init__", on_the_tests_device)
+        self._patch(adapters, "make_device_ahead", lambda choice: None)
+        self._patch("vastmesh.viewer.backends.window.show_window", self._draw_once)
+        self._patch("vastmesh.viewer.backends.browser.serve_page", self._draw_once)
+        self.names = assumed_names()
+
+    def run_python(self, code, page, first_line):
+        if "pyrender." in code:  # It shows another library's way.
+            return compile(code, page, "exec")
+        if "Client(" in code:
+            code = replaced(code, "tcp://scheduler:8786", self._cluster()).replace("/data/", "")
+        if "s3://" in code:
+            code = replaced(code, '{"anon": True}', repr(self._bucket()))
+        assert not re.search(r"\b(https?|tcp)://(?!127\.0\.0\.1)", code), "give it a stand-in"
+        if "build_demo" in code:  # tests/demo has the real ones, which take long.
+            scene, camera = self.names["scene"], self.names["camera"]
+            for name, result in (("build_demo", (scene, camera)), ("fly_through", [camera])):
+                self._patch(demo, name, create_autospec(getattr(demo, name), return_value=result))
+        if "gfx." in code:
+            self.names |= pygfx_names()
+        self._patch(launch, "_is_notebook", lambda: "widget" in code)
+        # Blank lines make a traceback's line numbers the page's.
+        exec(compile("\n" * first_line + code, page, "exec"), self.names)
+
+    def run_command(self, line):
+        for large, small in SMALLER.items():
+            line = line.replace(large, small)
+        if "--scheduler" in line:
+            line = replaced(line, "127.0.0.1:8786", self._cluster())
+        words = [each for word in shlex.split(line, True) for each in sorted(glob(word)) or [word]]
+        if words[1] == "demo":  # tests/cli runs it.
+            return typer.main.get_command(app).commands["demo"].make_context("demo", words[2:])
+        self._patch(launch, "_is_notebook", lambda: False)
+        self._patch(sys, "argv", words + ["--size", "48x32"] * (words[1] == "render"))
+        with pytest.raises(SystemExit) as ending:
+            main()
+        assert ending.value.code == 0, line
+
+    def _draw_once(self, make_viewer, *_, **__):
+        with make_viewer() as viewer:
+            viewer.resize((48, 32))
+            viewer.draw()
+        return viewer
+
+    def _cluster(self):
+        from distributed import LocalCluster
+
+        quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+        options = {"host": "127.0.0.1", "protocol": "tcp", "scheduler_kwargs": quiet}
+        cluster = LocalCluster(n_workers=1, processes=False, dashboard_address=None, **options)
+        return self._stack.enter_context(cluster).scheduler_address
+
+    def _bucket(self):
+        files = {"scans/quarry.vmesh": Path("scan.vmesh").read_bytes()}
+        return {
+            "anon": True,
+            "endpoint_url": self._stack.enter_context(RangeServer(files)).endpoint,
+            "client_kwargs": {"region_name": "us-east-1"},
+            "config_kwargs": {"s3": {"addressing_style": "path"}, "proxies": {}},
+        }
+
+
+def replaced(text, address, stand_in):
+    """A block whose address has changed must fail here, and not call that address."""
+    assert address in text
+    return text.replace(address, stand_in)
+
+
+def pygfx_names():
+    from rendercanvas.offscreen import RenderCanvas
+
+    from vastmesh.viewer.pygfx import gfx
+
+    canvas, camera = RenderCanvas(size=(48, 32)), gfx.PerspectiveCamera()
+    return {"gfx": gfx, "canvas": canvas, "gfx_scene": gfx.Scene(), "camera": camera}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_blocks_run(page, files, gpu, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "files"))
     monkeypatch.setenv("VASTMESH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("VASTMESH_BUDGET", "32MiB")
     monkeypatch.setenv("VASTMESH_MESH_BUDGET", "16MiB")
-    path, renderer_type = ROOT / f"{page}.md", vm.Renderer
-    text = path.read_text("utf-8")
-    blocks = list(re.finditer(r"(?ms)^```python\n(.*?)^```", text))
-    assert blocks
-
+    monkeypatch.setattr(logging.getLogger("vastmesh"), "handlers", [])
+    text = page.read_text("utf-8")
     with ExitStack() as stack:
-
-        def on_the_tests_device(*args, **options):
-            return stack.enter_context(renderer_type(*args, device=gpu, **options))
-
-        monkeypatch.setattr(vm, "Renderer", on_the_tests_device)
-        names = assumed_names()
-        if "pyrender" in page:
-            names["mesh"] = trimesh.Trimesh(BALL.vertices, BALL.faces)
-        if "point-clouds" in page:
-            vm.export(vm.bake(vm.Points(BALL.vertices), "cloud.vmesh"), "survey.laz")
-        for block in blocks:
-            if not any(mark in block[1] for mark in NOT_RUN):
-                # Blank lines make a traceback's line numbers the page's.
-                source = "\n" * text.count("\n", 0, block.start(1)) + block[1]
-                exec(compile(source, path, "exec"), names)
+        stage = Stage(stack, monkeypatch, gpu)
+        if page.stem == "from-pyrender":
+            stage.names["mesh"] = trimesh.Trimesh(BALL.vertices, BALL.faces)
+        for block in BLOCK.finditer(text):
+            if block[1] == "sh":
+                for line in re.findall(r"(?m)^vastmesh .*", block[2]):
+                    stage.run_command(line)
+            elif page.stem != "photogrammetry":  # test_examples.py runs those on a whole survey.
+                stage.run_python(block[2], page, text.count("\n", 0, block.start(2)))
