@@ -48,8 +48,8 @@ class Profile(NamedTuple):
     first_rays: int = 1 << 21
     """That a pass traces until one has been timed. Bands then grow likewise, up to `most_rays`."""
     most_rays: int = 1 << 25
-    traces_ahead: bool = True
-    """Shadow rays are submitted behind a pass that may yet need another, which wastes them."""
+    spares_rays: bool = False
+    """Shadow rays cost more than passes. They wait for the pass before, and probes go first."""
     decodes_pages: bool = True
     """Otherwise the host decodes assets' pages to the end."""
     atomics_64: bool = True
@@ -78,7 +78,7 @@ _CPU = _INTEGRATED._replace(
     for_lavapipe=True,
     pass_seconds=math.inf,
     first_rays=1 << 22,
-    traces_ahead=False,
+    spares_rays=True,
     decodes_pages=False,
 )
 

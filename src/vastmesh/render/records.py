@@ -169,6 +169,7 @@ FRAME = aligned_dtype(
     ("id_count", "u4"),  # of the rows that each view has in the outputs for instances
     ("tree_root", "u4"),  # from here to `has_footprints`: for rays
     ("band", "u4", 2),  # the first pixel that a pass traces, and the one after its last
+    ("is_probe", "u4"),  # It traces only a sample of them.
     ("view_rows", "u4"),  # of each view, where they lie one below the other
     ("world_roots", "u4"),  # of the trees over each world's instances
     ("has_ray_origins", "u4"),

@@ -142,7 +142,7 @@ class Lighter:
         # run again. Those that add to a sum, or depend on what was missing, wait for "outputs".
         if (has_color and self._traces) or marks_shadows:
             for target, kernel in ("landings", kernels.land), ("states", kernels.trace_shadows):
-                own = target if loop.runner.profile.traces_ahead else "outputs"
+                own = "outputs" if loop.runner.profile.spares_rays else target
                 yield Stage(own, partial(kernel, loop, drawing), "outputs")
         if marks_shadows:
             yield Stage("shadow", partial(kernels.mark_shadows, loop, drawing))

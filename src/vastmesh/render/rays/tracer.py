@@ -51,6 +51,8 @@ class Kernels(NamedTuple):
     rays_per_pixel: int = 1
     are_pixels: bool = False
     """Whether the rays have a width."""
+    has_probes: bool = False
+    """With `frame.is_probe` they trace a few rays first, which load most pages for the rest."""
 
 
 class Tracer:
@@ -116,27 +118,35 @@ class Tracer:
         """Run kernels until none of their rays is open. `frame.is_first_pass` marks the first."""
         tree = self.trees.of(drawing.scene, with_cuts=bool(kernels.constants["CUTS"]))
         kind = drawing.batches.features, tree.height, *kernels.constants.items()
-        bands = self._bands[kind]
+        bands, is_first = self._bands[kind], True
         for band in bands.of(kernels.pixel_count, kernels.rays_per_pixel):
             seconds = 0.0
-            for done in self._trace_band(drawing, kernels, tree, band):
-                yield done
-                seconds = max(seconds, done.seconds)
+            for is_probe in (True, False) if kernels.has_probes else (False,):
+                part = {"band": (band.start, band.stop), "is_probe": is_probe}
+                for done in self._trace_part(drawing, kernels, tree, part, is_first):
+                    yield done
+                    is_first, seconds = False, max(seconds, done.seconds)
             bands.note(len(band) * kernels.rays_per_pixel, seconds)
 
-    def _trace_band(
-        self, drawing: Drawing, kernels: Kernels, tree: SceneTree, band: range
+    def _trace_part(
+        self,
+        drawing: Drawing,
+        kernels: Kernels,
+        tree: SceneTree,
+        part: dict[str, Any],
+        is_first: bool,
     ) -> Iterator[Pass]:
-        runner, is_first = self._runner, band.start == 0
-        shares = [(0, 1)]
+        """`part` has the fields of `FRAME` that choose its rays."""
+        runner, shares = self._runner, [(0, 1)]
         while shares:
             share, schedule = shares.pop(), Schedule(tree, runner.residency.cell_room // 2 + 1)
             while True:
                 if schedule.wanted is not NO_REQUESTS:
+                    if part["is_probe"] and not runner.residency.has_room_for(schedule.wanted):
+                        return  # The other rays would have to load the same pages again.
                     runner.fetch(schedule.wanted)
-                part: dict[str, Any] = {"band": (band.start, band.stop), "group_share": share}
-                part["is_first_pass"] = is_first
-                yield (done := self._submit(drawing, kernels, tree, schedule, part))
+                fields = {**part, "group_share": share, "is_first_pass": is_first}
+                yield (done := self._submit(drawing, kernels, tree, schedule, fields))
                 is_first, requests = False, done.requests
                 has_misses = bool(done.counts[Count.MISSES])
                 drawing.counters.add(done)

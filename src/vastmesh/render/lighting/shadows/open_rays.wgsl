@@ -44,6 +44,7 @@ fn list_open_rays(@builtin(global_invocation_id) thread: vec3u) {
             open |= u32(is_open(view, index, number) && is_in_band(index)) << place;
         }
     }
+    open &= select(NONE, 1u, frame.is_probe != 0u);
     for (var at = reserve(COUNT_RAYS, countOneBits(open)); open != 0u; at++) {
         work[at] = vec2u(index_in_tile(first, firstTrailingBit(open)), number);
         open &= open - 1u;
