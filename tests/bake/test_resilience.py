@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import trimesh
 from support import hard_meshes
 
 from vastmesh.bake import bake
@@ -19,6 +20,7 @@ from vastmesh.core.errors import FileError
 from vastmesh.core.meshes.mesh import Mesh
 from vastmesh.core.meshes.model import Model
 from vastmesh.core.sizes import parse_size
+from vastmesh.formats import spill
 
 pytestmark = pytest.mark.usefixtures("small_chunks")
 
@@ -199,3 +201,38 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_bytes(mesh, expected,
         asset = bake(mesh, tmp_path / "a.vmesh", executor=executor, progress=progress)
     assert not victims
     assert asset.content_id == expected
+
+
+@pytest.fixture
+def ply_in_place(mesh, tmp_path, monkeypatch):
+    """A file whose faces the bake reads where they lie."""
+    monkeypatch.setattr(spill, "SPILL_BYTES", 4096)
+    (tmp_path / "far").mkdir()
+    trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(tmp_path / "far/a.ply")
+    return tmp_path / "far/a.ply"
+
+
+def test_an_executor_needs_only_the_folder_of_the_output(ply_in_place, tmp_path):
+    (tmp_path / "near").mkdir()
+    expected = bake(ply_in_place, tmp_path / "a.vmesh").content_id
+
+    class Elsewhere(Executor):
+        def submit(self, job, *arguments, **keywords):
+            ply_in_place.unlink(missing_ok=True)
+            return pool.submit(job, *arguments, **keywords)
+
+    with ThreadPoolExecutor(1) as pool:
+        asset = bake(ply_in_place, tmp_path / "near/a.vmesh", executor=Elsewhere())
+    assert asset.content_id == expected
+
+
+@pytest.mark.parametrize(("end", "cause"), [(b"", "cut off"), (b"\xff" * 12, "changed")])
+def test_a_source_that_changes_during_the_bake_is_refused(ply_in_place, tmp_path, end, cause):
+    content = ply_in_place.read_bytes()[:-12] + end
+
+    def progress(stage, fraction):
+        if (stage, fraction) == ("baking", 0):
+            ply_in_place.write_bytes(content)
+
+    with pytest.raises(FileError, match=cause):
+        bake(ply_in_place, tmp_path / "a.vmesh", progress=progress)

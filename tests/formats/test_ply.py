@@ -4,7 +4,7 @@ from PIL import Image
 from support.models import area_vectors, assert_sound, at_corners, ply, read_bytes
 
 from vastmesh.core.errors import FileError, VastmeshWarning
-from vastmesh.formats import text
+from vastmesh.formats import read_model, spill, text
 from vastmesh.formats.ply import records
 
 XYZ = ["double x", "double y", "double z"]
@@ -159,3 +159,30 @@ def test_a_binary_body_may_start_with_a_line_feed(tmp_path, line_end):
     header, end, body = content.partition(b"end_header\n")
     [mesh] = read_bytes(tmp_path, "a.ply", (header + end).replace(b"\n", line_end) + body).meshes
     assert mesh.positions.tolist() == DART
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"),
+    [
+        ([[3, 2, 1]], None),
+        ([[3, 2, 4]], "face 9: index 4"),
+        ([[3, 2, -1]], "face 9: index -1"),
+        ([[3, 2], [0, 1, 2, 3]], ""),
+    ],
+)
+def test_large_files_keep_sound_triangles_where_they_lie(tmp_path, monkeypatch, last, cause):
+    monkeypatch.setattr(spill, "SPILL_BYTES", 40)
+    vertices = [(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0)]
+    elements = [
+        ("vertex", ["float x", "float y", "float z"], vertices),
+        ("face", ["list uchar int vertex_indices"], [[face] for face in [[0, 1, 2]] * 9 + last]),
+    ]
+    path = tmp_path / "a.ply"
+    path.write_bytes(ply("binary_little_endian", elements))
+    if cause:
+        with pytest.raises(FileError, match=cause):
+            read_model(path, scratch=tmp_path / "scratch")
+        return
+    faces = read_model(path, scratch=tmp_path / "scratch").meshes[0].faces
+    assert (faces.filename == path) == (cause is None)
+    assert np.array_equal(faces, read_model(path).meshes[0].faces)

@@ -180,7 +180,8 @@ def write_baked(
             runner = Runner(folder, executor)
             remote = not isinstance(executor, ThreadPoolExecutor)
             if isinstance(model, Model):
-                bake_model(model, target, precision, runner, progress, remote=remote)
+                shared = target.parent if options.executor else None
+                bake_model(model, target, precision, runner, progress, remote=remote, shared=shared)
             else:
                 from vastmesh.bake.points.cloud import bake_cloud
 

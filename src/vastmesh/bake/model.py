@@ -27,12 +27,16 @@ def bake_model(
     progress: Progress,
     *,
     remote: bool,
+    shared: Path | None,
 ) -> None:
-    """Write `model` to `output`. `remote` says that jobs may run in other processes."""
+    """Write `model` to `output`. `remote` says that jobs may run in other processes.
+
+    If those are on other machines, they see only the `shared` folder.
+    """
     meshes = _placed_meshes(model)
     for number, mesh in enumerate(meshes):
         if remote and runner.folder and len(mesh.source) > large.CHUNK_TRIANGLES:
-            source = mesh.source.in_files(runner.folder / f"source-{number}")
+            source = mesh.source.in_files(runner.folder / f"source-{number}", shared)
             meshes[number] = mesh._replace(source=source)
     records = np.zeros(len(meshes), MESH)
     records["triangle_count"] = [len(mesh.source) for mesh in meshes]

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from vastmesh.bake.ingest.grid import Corners, Grid
 from vastmesh.bake.out_of_core.rows import FileRows, Rows, by_reference, spilled
 from vastmesh.bake.surface import read_only, take, take_words
 from vastmesh.core.arrays import Array
+from vastmesh.core.errors import FileError
 from vastmesh.core.jit import Vector, inlined
 from vastmesh.core.meshes.model import SourceMesh
 
@@ -24,6 +26,8 @@ class _Indexed(NamedTuple):
     def at(self, span: slice) -> Corners:
         """Return the values at the corners of these faces."""
         values, rows = self.values, self.corners[span].reshape(-1)
+        if isinstance(self.corners, FileRows) and rows.max() >= len(values):
+            raise FileError(f"the file {self.corners.path} was changed during the bake")
         found = values.gather(rows) if isinstance(values, FileRows) else (values, rows)
         return Corners(*map(read_only, found))
 
@@ -65,15 +69,16 @@ class Source:
     def materials_at(self, span: slice) -> Array | int:
         return self.materials if isinstance(self.materials, int) else self.materials[span]
 
-    def in_files(self, stem: Path) -> "Source":
-        """Return this source with the arrays that are in memory written to files, side by side."""
+    def in_files(self, stem: Path, within: Path | None) -> "Source":
+        """Return this source with all its arrays in files, and those `within` a folder."""
         indexed = [self.positions, *self.attributes.values()]
         arrays = {id(rows): rows for pair in indexed for rows in pair}
         if not isinstance(self.materials, int):
             arrays[id(self.materials)] = self.materials
         paths = [stem.with_suffix(f".{number}") for number in range(len(arrays))]
         with ThreadPoolExecutor(len(arrays)) as pool:
-            files = dict(zip(arrays, pool.map(spilled, arrays.values(), paths), strict=True))
+            found = pool.map(partial(spilled, within=within), arrays.values(), paths)
+            files = dict(zip(arrays, found, strict=True))
         positions, *attributes = (_Indexed(files[id(v)], files[id(c)]) for v, c in indexed)
         return Source(
             positions,

@@ -221,4 +221,5 @@ class _Table:
         self.is_marked[self._firsts.searchsorted(faces, "right") - 1] = True
 
     def of(self, rank: int) -> Rows:
-        return by_reference(self._rows[self._firsts[rank] : self._firsts[rank + 1]])
+        span = slice(self._firsts[rank], self._firsts[rank + 1])
+        return self._rows.part(span) if isinstance(self._rows, FileRows) else self._rows[span]

@@ -32,10 +32,10 @@ def leftovers_place(place: Place) -> Place:
     return place.leftovers if isinstance(place, Held) else place.with_suffix(".left")
 
 
-def save_bytes(place: Place, arrays: list[Array]) -> None:
+def save_bytes(place: Place, arrays: Iterable[Array]) -> None:
     """Write C-ordered arrays one after another, whole or not at all."""
     if isinstance(place, Held):
-        place.arrays = arrays
+        place.arrays = list(arrays)
         return
     with atomic_write(place, sync=False) as file:
         file.writelines(_bytes_of(array).data for array in arrays)
@@ -52,7 +52,7 @@ def read_into(place: Place, offset: int, out: Array) -> None:
     with place.open("rb", buffering=0) as file:
         file.seek(offset)
         if file.readinto(_bytes_of(out).data) != out.nbytes:
-            raise FileError(f"the scratch file {place} is cut off")
+            raise FileError(f"the file {place} was cut off during the bake")
 
 
 def save_arrays(place: Place, arrays: Iterable[Array]) -> None:

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from vastmesh.asset.encoding.point_encoder import POINT
-from vastmesh.bake.out_of_core.places import Place, read_into
-from vastmesh.bake.out_of_core.rows import FileRows, Rows
+from vastmesh.bake.out_of_core.places import Place
+from vastmesh.bake.out_of_core.rows import Rows
 from vastmesh.bake.points.grid import Grid
 from vastmesh.core.arrays import Array
 from vastmesh.core.points.source import AXES, CHANNELS
@@ -59,7 +59,7 @@ class Slabs(NamedTuple):
 
     def columns(self, span: slice) -> tuple[dict[str, Array], Array]:
         """Return the valid points' fields by name, and their indices."""
-        tables = [_rows_of(table, span) for table in self.tables]
+        tables = [table[span] for table in self.tables]
         columns = {name: table[name] for table in tables for name in table.dtype.names or ()}
         indices = np.arange(span.start, span.start + len(tables[0]), dtype=np.uint32)
         is_valid = np.ones(len(indices), bool)
@@ -122,15 +122,6 @@ def survey(_: Place, slabs: Slabs, span: slice, share: float) -> Survey:
     return Survey(
         np.array(ranges, float), np.array(decimals), class_counts, np.transpose(sample), are_widened
     )
-
-
-def _rows_of(table: Rows, span: slice) -> Array:
-    """A file is read and not mapped: threads that fault pages in wait for one another."""
-    if not isinstance(table, FileRows):
-        return table[span]
-    rows = np.empty(min(span.stop, len(table)) - span.start, table.dtype)
-    read_into(table.path, table.offset + span.start * table.row_bytes, rows)
-    return rows
 
 
 def _range(column: Array) -> tuple[float, float]:

@@ -24,7 +24,8 @@ class Attribute(NamedTuple):
 class SourceMesh:
     """Finite values and indices in range, with at least one face, in the file's own order.
 
-    Any array may be an `np.memmap` of a scratch file that is larger than memory.
+    Any array may be an `np.memmap` of a file that is larger than memory. That is a scratch file,
+    except that `faces` may be a strided view of the source.
     """
 
     positions: Array

@@ -11,6 +11,7 @@ from vastmesh.core.meshes.model import Attribute, Model, SourceMesh
 from vastmesh.formats.images import Images
 from vastmesh.formats.limits import MAX_TRIANGLES, MAX_VERTICES
 from vastmesh.formats.ply.header import Element, Header, Property, read_header
+from vastmesh.formats.ply.in_place import faces_in_place
 from vastmesh.formats.ply.records import STRIPS, Records, is_break, read_records
 from vastmesh.formats.polygons.fans import Fans, Polygons
 from vastmesh.formats.sidecars import Sidecars
@@ -36,16 +37,21 @@ def read(source: Source, sidecars: Sidecars) -> Model:
     vertex, face, strips = _mesh_elements(source, header)
     vertices = _Vertices(source, vertex, header.is_text)
     faces = _Faces(source, face, vertex.record_count, len(header.texture_files))
-    for records in read_records(source, header):
-        if records.element is vertex:
-            vertices.append(records)
-        elif records.element is face or records.element is strips:
-            faces.append(records)
-    if not len(faces.polygons.faces):
-        raise source.no_triangles(vertex.record_count)
-
-    corner_columns = [faces.uv_corners] if len(faces.uvs) else []
-    triangles = faces.polygons.finish(vertices.positions, corner_columns)
+    triangles = None
+    with faces_in_place(source, header) as wait_for_faces:
+        for records in read_records(source, header):
+            if records.element is vertex:
+                vertices.append(records)
+                is_last = len(vertices.positions) == vertex.record_count
+                if is_last and (triangles := wait_for_faces()) is not None:
+                    break
+            elif records.element is face or records.element is strips:
+                faces.append(records)
+    if triangles is None:
+        if not len(faces.polygons.faces):
+            raise source.no_triangles(vertex.record_count)
+        corner_columns = [faces.uv_corners] if len(faces.uvs) else []
+        triangles = faces.polygons.finish(vertices.positions, corner_columns)
     mesh = SourceMesh(vertices.positions.array(), triangles)
     if len(vertices.normals):
         mesh.normals = Attribute(vertices.normals.array())
