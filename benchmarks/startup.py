@@ -2,9 +2,12 @@
 
     python benchmarks/startup.py huge.vmesh
     python benchmarks/startup.py --triangles 100e6 [--keep huge.vmesh]
+    python benchmarks/startup.py --fresh [render.obj view.ply open.glb ...]
 
 It needs no display. The stages are timed in the viewer's core, started as the command starts it.
 Other rows time the whole of `vastmesh view --serve`, until a client has the first JPEG.
+
+`--fresh` times the first picture of a small source file after installing, with every cache empty.
 """
 
 import argparse
@@ -43,6 +46,44 @@ marks["then, until it is finished"] = time.time()
 assert "numba" not in sys.modules
 print(json.dumps([marks, device.name, asset.triangle_count]))
 """
+
+
+OPEN = """
+import sys, vastmesh as vm
+scene = vm.Scene()
+scene.add(vm.open(sys.argv[1]))
+with vm.Renderer(budget="256MiB") as renderer:
+    frame = renderer.render(scene, vm.Camera.framing(scene.bounds), ("color", "depth", "face"))
+assert frame.face.max() > 0
+"""
+FRESH = ["render.obj", "render.ply", "render.stl", "render.glb", "view.obj", "open.obj"]
+CACHES = ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR", "VASTMESH_CACHE", "__GL_SHADER_DISK_CACHE_PATH")
+
+
+def fresh(case, folder):
+    """Return the seconds, and the seconds of CPU, that a case like "render.obj" takes."""
+    import trimesh
+
+    folder = Path(tempfile.mkdtemp(dir=folder))
+    os.environ.update(dict.fromkeys(CACHES, str(folder)))
+    trimesh.creation.icosphere(4).export(source := folder / case)
+    cpu_s, started = sum(os.times()[2:4]), time.perf_counter()
+    if source.stem == "view":
+        seconds = served(source)["view --serve: FIRST PICTURE"]
+    else:
+        render = ["-m", "vastmesh", "render", source, "-o", folder / "view.png"]
+        arguments = ["-c", OPEN, source] if source.stem == "open" else render
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        seconds = time.perf_counter() - started
+    return seconds, sum(os.times()[2:4]) - cpu_s
+
+
+def use_bytecode(folder):
+    """An installed package has bytecode, even where the environment forbids writing it."""
+    if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+        os.environ["PYTHONPYCACHEPREFIX"] = folder
+        modules = "vastmesh.cli.app, vastmesh.viewer, vastmesh.bake.model, numba"
+        subprocess.run([sys.executable, "-c", f"import {modules}; numba.njit(lambda: 0)()"])
 
 
 def stages(path):
@@ -89,8 +130,14 @@ def main():
     parser.add_argument("--triangles", type=float, default=100e6)
     parser.add_argument("--keep", help="where to leave the asset that is made")
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--fresh", nargs="*", metavar="CASE", help=f"by default {' '.join(FRESH)}")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        use_bytecode(folder)
+        if arguments.fresh is not None:
+            for case in arguments.fresh or FRESH:
+                print("{:12}{:6.1f} s, {:.1f} s of CPU".format(case, *fresh(case, folder)))
+            return
         path = arguments.asset
         if path is None:
             from meshes import write_landscape_ply
@@ -99,9 +146,6 @@ def main():
 
             write_landscape_ply(source := Path(folder) / "land.ply", int(arguments.triangles))
             path = vm.bake(source, arguments.keep or source.with_suffix(".vmesh")).location
-        # An installed package has bytecode, even where the environment forbids writing it.
-        if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
-            os.environ["PYTHONPYCACHEPREFIX"] = folder
         runs = []
         for _ in range(1 + arguments.runs):
             seconds, subject = stages(path)

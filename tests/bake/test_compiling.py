@@ -1,7 +1,9 @@
 """The bake's one compilation."""
 
+import gc
 import subprocess
 
+import numba
 import pytest
 from support import hard_meshes
 
@@ -22,8 +24,8 @@ def test_the_warm_up_has_the_types_of_a_real_bake(baked, small_chunks):
         assert len(kernel.signatures) == 1
 
 
-@pytest.mark.parametrize(("spare", "elsewhere"), [(0, 0), (1, 1), (15, 2)])
-def test_each_step_is_compiled_once_here_or_elsewhere(monkeypatch, spare, elsewhere):
+@pytest.mark.parametrize(("spare", "elsewhere"), [(0, 0), (1, 1), (15, len(warm_up.STEPS) - 1)])
+def test_each_step_is_compiled_once_here_or_elsewhere(monkeypatch, capsys, spare, elsewhere):
     def not_cached():
         raise compiling._NotCachedError
 
@@ -36,7 +38,19 @@ def test_each_step_is_compiled_once_here_or_elsewhere(monkeypatch, spare, elsewh
     monkeypatch.setattr(compiling, "_load_from_cache", not_cached)
     monkeypatch.setattr(compiling, "run_module", run_module)
     monkeypatch.setattr(warm_up, "STEPS", {n: lambda n=n: here.append(n) for n in warm_up.STEPS})
-    with compiling.compiling_ahead(spare) as finish:
+    with compiling.compiling(spare, ahead=True, announce=True) as finish:
         finish()
         assert [process.returncode for process in processes] == [0] * elsewhere
     assert there + here == list(warm_up.STEPS)
+    assert capsys.readouterr().err.count("compiling the bake") == 1
+
+
+@pytest.mark.parametrize(("quiet_s", "notices"), [(60, 0), (0, 1)])
+def test_only_a_long_compilation_is_announced(monkeypatch, capsys, quiet_s, notices):
+    monkeypatch.setattr(compiling, "_QUIET_S", quiet_s)
+    thresholds = gc.get_threshold()
+    with compiling.compiling(0, ahead=False, announce=True):
+        for value in (1, 2):
+            assert numba.njit(lambda x: x)(value) == value
+    assert capsys.readouterr().err.count("compiling the bake") == notices
+    assert gc.get_threshold() == thresholds

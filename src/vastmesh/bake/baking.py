@@ -144,7 +144,7 @@ def write_baked(
     target = Path(output).absolute()
     precision = None if options.precision is None else float(options.precision)
 
-    from vastmesh.bake.compiling import compiling_ahead, watching_compilation
+    from vastmesh.bake.compiling import compiling
     from vastmesh.bake.model import bake_model
     from vastmesh.bake.out_of_core.runner import Runner
 
@@ -157,12 +157,14 @@ def write_baked(
             )
         with scratch_for(target) as scratch, ExitStack() as stack:
             memory_bytes = parse_size(options.memory)
-            compilers = 0 if options.executor else spare_processes(options.workers, memory_bytes)
+            compilers = spare_processes(options.workers, memory_bytes)
             is_cloud = isinstance(source, Points) or (
                 not isinstance(source, Mesh) and is_cloud_file(source)
             )
-            finish_compiling = stack.enter_context(compiling_ahead(0 if is_cloud else compilers))
-            stack.enter_context(watching_compilation(announce=not options.progress))
+            ahead = not is_cloud and not options.executor
+            finish_compiling = stack.enter_context(
+                compiling(compilers, ahead=ahead, announce=not options.progress)
+            )
             progress = options.progress or stack.enter_context(progress_bar())
             model, stamps = _read(source, scratch, options.folders, progress)
             prepare_output(target, model.files)
@@ -170,7 +172,7 @@ def write_baked(
                 model.materials = [
                     _stored(m, options.textures == "lossless") for m in model.materials
                 ]
-            if not options.executor and isinstance(model, Model):
+            if isinstance(model, Model):
                 finish_compiling()
             held = 0 if options.executor else held_bytes(model, memory_bytes)
             folder = None if held else scratch.work_folder(_key(source, stamps, precision, options))

@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,25 +13,30 @@ from numba.core import event
 from vastmesh.bake import warm_up
 from vastmesh.bake.subprocesses import can_run_modules, run_module
 
-_NOTICE = "vastmesh: compiling the bake for this machine, once; this takes 10 to 20 seconds"
+_NOTICE = "vastmesh: compiling the bake for this machine, once; this takes about 10 seconds"
+_QUIET_S = 2.0
+"""A later bake may need a few more kernels, which are compiled without a notice in this time."""
 _RARE_COLLECTIONS = (20_000, 20, 1000)
 
 
 class _Watcher(event.Listener):
     """Numba compiles one function at a time, under a lock."""
 
-    _announced = False
-    """A later bake may need a few more kernels, which take only seconds."""
-
-    def __init__(self, announce: bool) -> None:
-        self._announce, self._depth = announce, 0
+    def __init__(self, may_announce: bool) -> None:
+        self._may_announce, self._depth = may_announce, 0
+        self._started_s = self._spent_s = 0.0
         self._thresholds: tuple[int, int, int] | None = None
 
-    def on_start(self, event: event.Event) -> None:
-        ours = event.data["dispatcher"].py_func.__module__.startswith("vastmesh.")
-        if self._announce and ours and not _Watcher._announced:
+    def announce(self) -> None:
+        if self._may_announce:
             print(_NOTICE, file=sys.stderr)
-            _Watcher._announced = True
+            self._may_announce = False
+
+    def on_start(self, event: event.Event) -> None:
+        if not self._depth:
+            self._started_s = time.thread_time()
+        if self._spent_s + time.thread_time() - self._started_s > _QUIET_S:
+            self.announce()
         # The compiler's objects mostly stay alive, and searching them takes an eighth of its time.
         if gc.get_threshold() != _RARE_COLLECTIONS:
             self._thresholds = gc.get_threshold()
@@ -39,16 +45,14 @@ class _Watcher(event.Listener):
 
     def on_end(self, event: event.Event) -> None:
         self._depth -= 1
-        if self._depth <= 0 and self._thresholds:
+        if self._depth > 0:
+            return
+        if not self._depth:
+            self._spent_s += time.thread_time() - self._started_s
+        self._depth = 0  # Another thread may have been compiling when this began to listen.
+        if self._thresholds:
             gc.set_threshold(*self._thresholds)
             self._thresholds = None
-
-
-@contextmanager
-def watching_compilation(*, announce: bool) -> Iterator[None]:
-    """Speed up any compiling within the block, and if `announce`, say on stderr that it starts."""
-    with event.install_listener("numba:compile", _Watcher(announce)):
-        yield
 
 
 class _NotCachedError(Exception):
@@ -76,29 +80,37 @@ def _load_from_cache() -> None:
         warm_up.STEPS["simplification"]()
 
 
-@contextmanager
-def compiling_ahead(process_count: int) -> Iterator[Callable[[], None]]:
-    """If the bake has to be compiled, start that in up to so many other processes.
-
-    Yields a function that compiles the remaining steps here, and waits for those processes. What
-    one of them fails to leave in numba's cache is compiled when it is needed.
-    """
+def _missing_steps() -> list[str]:
     try:
         _load_from_cache()
-        names = []
     except _NotCachedError:
-        names = list(warm_up.STEPS)
+        return list(warm_up.STEPS)
+    return []
+
+
+@contextmanager
+def compiling(process_count: int, *, ahead: bool, announce: bool) -> Iterator[Callable[[], None]]:
+    """Speed up any compiling within the block, and if `announce`, say on stderr when it is long.
+
+    With `ahead`, the steps of a mesh's bake that are not in numba's cache start to compile in up
+    to `process_count` other processes. It yields a function that compiles the remaining steps
+    here, and waits for those. What one of them fails to leave is compiled when it is needed.
+    """
+    names, watcher = _missing_steps() if ahead else [], _Watcher(announce)
     shared = names[: min(process_count, len(names) - 1)] if can_run_modules() else []
     processes = [run_module(warm_up.__name__, [name]) for name in shared]
 
     def finish() -> None:
+        if names:
+            watcher.announce()
         for name in names[len(shared) :]:
             warm_up.STEPS[name]()
         for process in processes:
             process.wait()
 
     try:
-        yield finish
+        with event.install_listener("numba:compile", watcher):
+            yield finish
     finally:
         for process in processes:
             process.kill()

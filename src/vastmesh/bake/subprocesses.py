@@ -11,6 +11,11 @@ def can_run_modules() -> bool:
     return bool(sys.executable) and not getattr(sys, "frozen", False)
 
 
+def skip_scipy() -> None:
+    """Call this first in a helper: numba would import SciPy, for algebra that no kernel uses."""
+    sys.modules["scipy"] = None  # type: ignore[assignment]
+
+
 def run_module(
     name: str, arguments: Sequence[str], descriptors: Sequence[int] = ()
 ) -> subprocess.Popen[bytes]:

@@ -22,6 +22,7 @@ from vastmesh.bake.ingest.source import Source
 from vastmesh.bake.levels import group_batch
 from vastmesh.bake.plan import Looks, Plan
 from vastmesh.bake.simplification.simplify import GroupSettings, simplify_groups
+from vastmesh.bake.subprocesses import skip_scipy
 from vastmesh.bake.surface import ERROR_COLUMNS, Clusters, Surface
 from vastmesh.core.meshes.model import Model
 from vastmesh.core.meshes.shapes import bumpy_sphere
@@ -89,6 +90,7 @@ STEPS: dict[str, Callable[[], None]] = {
 """Those that take longest to compile come first."""
 
 if __name__ == "__main__":
+    skip_scipy()
     gc.disable()
     for name in sys.argv[1:]:
         STEPS[name]()

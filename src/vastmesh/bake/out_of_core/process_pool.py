@@ -18,7 +18,7 @@ from multiprocessing.connection import Connection, Pipe
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
-from vastmesh.bake.subprocesses import run_module
+from vastmesh.bake.subprocesses import run_module, skip_scipy
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -127,8 +127,7 @@ def _serve(connection: Connection) -> None:
 
 
 def _run_helper(kernels: str, connections: list[Connection]) -> None:
-    # Numba would spend a third of the start on SciPy, for linear algebra that no kernel uses.
-    sys.modules["scipy"] = None  # type: ignore[assignment]
+    skip_scipy()
     gc.disable()
     if kernels == "clouds":
         from vastmesh.bake.points.jobs import warm_up
