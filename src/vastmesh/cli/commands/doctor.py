@@ -3,6 +3,8 @@
 import math
 import platform
 from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from vastmesh.cli import options
 from vastmesh.cli.console import say, show_table
@@ -22,7 +24,7 @@ _EXTRAS = {
 
 
 def doctor(adapter: options.Adapter = None) -> None:
-    """List the GPUs and prove that one renders, or say what to install."""
+    """List the GPUs, and bake and render a test model, or say what to install."""
     from vastmesh.cli.startup import making_device
 
     with making_device(adapter):
@@ -54,15 +56,19 @@ def _installation() -> dict[str, str]:
 
 
 def _draw_test_picture(adapter: str | None) -> str:
-    """Render one triangle, check it, and return the adapter's name."""
+    """Bake and render one triangle, check it, and return the adapter's name.
+
+    That also compiles the bake, so that the first real file need not wait for it.
+    """
+    from vastmesh.bake import bake
     from vastmesh.core.cameras.camera import Camera
-    from vastmesh.core.meshes.mesh import Mesh
     from vastmesh.render import Renderer
     from vastmesh.scene import Scene
 
-    scene = Scene()
-    scene.add(Mesh([(-1.0, -1, 0), (1, -1, 0), (0, 1, 0)], [(0, 1, 2)]))
-    with Renderer(budget="16MiB", mesh_budget="16MiB", adapter=adapter) as renderer:
+    with TemporaryDirectory() as folder, Renderer("16MiB", adapter=adapter) as renderer:
+        scene, source = Scene(), Path(folder, "triangle.obj")
+        source.write_text("v -1 -1 0\nv 1 -1 0\nv 0 1 0\nf 1 2 3\n")
+        scene.add(bake(source, source.with_suffix(".vmesh")))
         frame = renderer.render(scene, Camera.look_at((0, 0, 3), (0, 0, 0), size=(32, 32)))
         name = renderer.stats.adapter
     is_shaded = (frame.color[16, 16] != frame.color[0, 0]).any()
