@@ -17,6 +17,7 @@ from support.maps import (
     landscape,
     map_scene,
     north_up,
+    pyproj,
     rasterio,
     write_landscape,
     write_raster,
@@ -376,3 +377,60 @@ def test_a_url_is_measured_once_for_each_version(server, tmp_path):
     assert vm.Terrain(url).bounds[1, 2] == 2
     with pytest.raises(vm.FileError, match=r"b.tif"):
         vm.Terrain(server.url("b.tif"))
+
+
+def test_headers_go_with_every_request_for_their_url_and_no_other(server, tmp_path):
+    server.files["b.tif"] = server.files["a.tif"]
+    headers = {"Authorization": 'Bearer a, b: "c"', "X-Project": "maps"}
+
+    def options(url):
+        return {"headers": headers} if url.endswith("a.tif") else None
+
+    ground = vm.Terrain(server.url("a.tif"), image=server.url("b.tif"), storage_options=options)
+    map_scene(ground).save(tmp_path / "a.json")
+    loaded = vm.Scene.load(tmp_path / "a.json", storage_options=options).batches[0].content
+    for each in ground, loaded, pickle.loads(pickle.dumps(ground)):
+        np.testing.assert_array_equal(each.heights, server.samples)
+    assert ground.image.value_range[0, 1] > 0.5
+    for path, sent in server.heads:
+        assert {name: sent[name] for name in headers if name in sent} == (
+            headers if path == "/a.tif" else {}
+        )
+    assert "Bearer" not in (tmp_path / "a.json").read_text()
+
+
+def test_a_raster_in_s3_takes_its_endpoint_and_keys(server):
+    pytest.importorskip("s3fs")
+    server.files["bucket/a.tif"] = server.files["a.tif"]
+    options = {"key": "someone", "secret": "hidden", "endpoint_url": server.endpoint}
+    ground = vm.Terrain("s3://bucket/a.tif", storage_options=options)
+    np.testing.assert_array_equal(ground.heights, server.samples)
+    assert all("Credential=someone/" in sent["Authorization"] for _, sent in server.heads)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("a.tif", {"ssl": False}, "cannot have ssl"),
+        ("a.tif", {"headers": {"A": "b\r\nC: d"}}, "line break"),
+        ("a.tif", "secret", "must be a dict"),
+        ("a.vrt", {"headers": {"A": "b"}}, "only sent for a GeoTIFF"),
+    ],
+)
+def test_options_that_cannot_be_honoured_are_refused(server, name, options, message):
+    server.files["a.vrt"] = b"<VRTDataset/>"
+    with pytest.raises(vm.InputError, match=message):
+        vm.Terrain(server.url(name), storage_options=options)
+
+
+@pytest.mark.parametrize("dialect", ["WKT1_ESRI", "WKT2_2019"])
+@pytest.mark.parametrize("driver", ["AAIGrid", "EHdr", "GTiff"])
+def test_a_prj_beside_a_raster_gives_its_system(tmp_path, driver, dialect):
+    name = {"AAIGrid": "a.asc", "EHdr": "a.bil", "GTiff": "a.tif"}[driver]
+    path = write_raster(tmp_path / name, NOISE, TEN_METRES, None, driver)
+    (tmp_path / "a.prj").write_text(pyproj.CRS(UTM).to_wkt(dialect), "utf-8-sig")
+    ground = vm.Terrain(path)
+    assert ground.crs.to_epsg() == 32633 and tmp_path / "a.prj" in ground.files
+    (tmp_path / "a.prj").write_text("nonsense")
+    with pytest.raises(vm.FileError, match="prj beside"):
+        vm.Terrain(path)

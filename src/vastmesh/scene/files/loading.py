@@ -197,6 +197,7 @@ class _Reader:
             nodata=record.nodata,
             up=record.up or self._up,
             crs=record.crs,
+            storage_options=self._storage_options,
         )
         if (saved_id := record.content_id) and not self._live:
             is_old = self._version == 1
@@ -215,7 +216,11 @@ class _Reader:
             raise InputError("imagery needs either pixels or a location")
         source = self._addresses(record.location) or self._numbers(record.pixels)
         imagery = Imagery(
-            source, bands=record.bands, stretch=record.stretch, colormap=record.colormap
+            source,
+            bands=record.bands,
+            stretch=record.stretch,
+            colormap=record.colormap,
+            storage_options=self._storage_options,
         )
         if record.content_id and not self._live and record.content_id != imagery.mosaic.content_id:
             raise FileError(f"{imagery.name} has changed since the scene was saved")

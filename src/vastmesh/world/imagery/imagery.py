@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vastmesh.asset import StorageOptions
 from vastmesh.core.arrays import Array, finite_array, numeric_array
 from vastmesh.core.colormaps import checked_colormap, color_table
 from vastmesh.core.errors import InputError
 from vastmesh.core.files import PathLike
 from vastmesh.world.caching import measured_once
-from vastmesh.world.rasters.files import FileRaster, addresses_in, open_rasters
+from vastmesh.world.rasters.files import FileRaster, addresses_in, open_rasters, options_by_url
 from vastmesh.world.rasters.mosaic import Mosaic
 from vastmesh.world.rasters.raster import ArrayRaster, Raster, unplaced_grid
 from vastmesh.world.rasters.sketch import sketch_of
@@ -34,6 +35,7 @@ class Imagery:
         stretch: The values that become black and white, for all bands or as a pair for each. By
             default bytes of grey or colour are kept, and all else spans its 2nd to 98th percentile.
         colormap: For one band: a name such as "viridis" or "terrain", or (N, 3) bytes to blend.
+        storage_options: For URLs, as for `Terrain`.
 
     Attributes:
         source: The paths and URLs, or a read-only copy of the array.
@@ -46,13 +48,16 @@ class Imagery:
         bands: int | Sequence[int] | None = None,
         stretch: ArrayLike | None = None,
         colormap: str | ArrayLike | None = None,
+        storage_options: StorageOptions = None,
     ) -> None:
         self.bands = None if bands is None else _checked_bands(bands)
         self.colormap = None if colormap is None else checked_colormap(colormap)
         self._table = None if self.colormap is None else color_table(self.colormap)
-        if addresses := addresses_in(source):
+        addresses = addresses_in(source)
+        self._storage_options = options_by_url(addresses or (), storage_options)
+        if addresses:
             self.source: Any = addresses
-            files = open_rasters(addresses)
+            files = open_rasters(addresses, self._storage_options)
             self.mosaic = Mosaic([self._chosen_bands(raster) for raster in files])
             self._source_bands = sum(band.role != "alpha" for band in files[0].bands)
             self._is_picture = all(map(_is_picture, files))
@@ -126,7 +131,13 @@ class Imagery:
         return texels
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _restore, (self.source, self.bands, self.stretch, self.colormap)
+        return _restore, (
+            self.source,
+            self.bands,
+            self.stretch,
+            self.colormap,
+            self._storage_options,
+        )
 
     def __repr__(self) -> str:
         return f"Imagery({self.name!r})"
@@ -202,5 +213,5 @@ def _checked_stretch(stretch: ArrayLike, band_count: int) -> Array:
     return limits
 
 
-def _restore(source: Any, bands: Any, stretch: Any, colormap: Any) -> Imagery:
-    return Imagery(source, bands=bands, stretch=stretch, colormap=colormap)
+def _restore(source: Any, bands: Any, stretch: Any, colormap: Any, options: Any) -> Imagery:
+    return Imagery(source, bands=bands, stretch=stretch, colormap=colormap, storage_options=options)

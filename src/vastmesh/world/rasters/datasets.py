@@ -2,36 +2,32 @@
 
 import hashlib
 import os
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import numpy as np
 
-from vastmesh.asset.file.storage import Location, absolute_address, is_url
+from vastmesh.asset.file.storage import Location, StorageOptions, absolute_address, is_url
 from vastmesh.core.arrays import Array
-from vastmesh.core.errors import FileError, install_line
+from vastmesh.core.errors import FileError, InputError, install_line
 from vastmesh.core.files import PathLike
 from vastmesh.core.sizes import MIB
 from vastmesh.core.stamps import Stamp, stamps
 from vastmesh.world.caching import measured_once
+from vastmesh.world.rasters.remote import Remote
+from vastmesh.world.threads import shared_threads
 
 _Result = TypeVar("_Result")
 
 _TIMEOUT_S = 20
 _RETRIES = 3
 _FIRST_PAUSE_S = 0.05
-_HEAD_BYTES = MIB // 4
 _LEAST_CACHED_HASH_BYTES = 4 * MIB
-_REMOTE_OPTIONS = {
-    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
-    "GDAL_INGESTED_BYTES_AT_OPEN": _HEAD_BYTES,
-    "GDAL_HTTP_TIMEOUT": _TIMEOUT_S,
-}
 
 
 def import_rasterio(name: object) -> Any:
@@ -43,6 +39,15 @@ def import_rasterio(name: object) -> Any:
     return rasterio
 
 
+def options_for(address: PathLike, storage_options: StorageOptions) -> Mapping[str, Any]:
+    if not is_url(address):
+        return {}
+    options = storage_options(str(address)) if callable(storage_options) else storage_options
+    if not isinstance(options, Mapping | None):
+        raise InputError(f"storage_options must be a dict, not {type(options).__name__}")
+    return dict(options or {})
+
+
 class Dataset:
     """A raster's file. Each use opens it anew, since GDAL frees its blocks only when it closes.
 
@@ -52,54 +57,71 @@ class Dataset:
         cache_key: JSON values that change when the content does, or None if there are none such.
     """
 
-    def __init__(self, address: PathLike) -> None:
-        self._location = Location(absolute_address(address), _TIMEOUT_S, _RETRIES, {})
-        self.name = self._location.name
+    def __init__(self, address: PathLike, storage_options: StorageOptions) -> None:
+        """`first_use` must follow."""
+        options = options_for(address, storage_options)
+        location = Location(absolute_address(address), _TIMEOUT_S, _RETRIES, options)
+        self.name, self._path = location.name, location.address
         self._rasterio = import_rasterio(self.name)
-        self._path = self._location.address
-        self._is_remote = is_url(self._path)
+        self._remote = Remote(location) if is_url(self._path) else None
+        self._has_remote_parts = self._remote is not None
         self._stamps: list[Stamp] = []
         self.files: list[Path] = []
-        if self._is_remote:
-            self._head_id = hashlib.sha256(self._location.open().read(0, _HEAD_BYTES)).hexdigest()
-            is_s3 = urlsplit(self._path).scheme == "s3"
-            self._path = f"/vsis3/{self._path[5:]}" if is_s3 else f"/vsicurl/{self._path}"
+        self.cache_key: object = None
+        if self._remote:
+            self._path = self._remote.path
             self._forget_replies()
         elif not os.path.exists(self._path):
             raise FileError(f"cannot open {self.name}: no such file")
-        parts = self._parts(self._path, set())
-        self.files = [Path(part) for part in parts if not _is_virtual(part)]
-        self._is_remote |= len(self.files) < len(parts)
+
+    def first_use(self, describe: Callable[[Any], _Result]) -> _Result:
+        """Like `use`, and note which files it consists of."""
+        named, result = self.use(lambda file: (file.files, describe(file)))
+        parts = self._parts(named, {self._path})
+        self.files = list(
+            dict.fromkeys([Path(p) for p in parts if not _is_virtual(p)] + self.files)
+        )
+        self._has_remote_parts |= any(map(_is_virtual, parts))
         self._stamps = stamps(self.files)
         if missing := [path for path in self.files if not path.exists()]:
             raise FileError(f"cannot open {missing[0]}, which {self.name} names: no such file")
-        self.cache_key: object = self._stamps
-        if self._is_remote:
-            self.cache_key = self._remote_version() if parts == [self._path] else None
+        if not self._has_remote_parts:
+            self.cache_key = self._stamps
+        elif self._remote and parts == [self._path]:
+            self.cache_key = self._remote.version()
+        return result
+
+    def projection_text(self) -> str | None:
+        """Return the `.prj` beside a local file, which GDAL reads for few formats."""
+        for suffix in () if self._remote else (".prj", ".PRJ"):
+            with suppress(OSError):
+                text = (path := Path(self._path).with_suffix(suffix)).read_text(
+                    "utf-8-sig", "replace"
+                )
+                self.files.append(path)
+                return text
+        return None
 
     def use(self, work: Callable[[Any], _Result], path: str | None = None) -> _Result:
         """Return what `work` makes of the open dataset. A failure on a network is tried again."""
-        for attempt in range(_RETRIES + 1 if self._is_remote else 1):
+        for attempt in range(_RETRIES + 1 if self._has_remote_parts else 1):
             if attempt:
                 time.sleep(_FIRST_PAUSE_S * 2**attempt)
                 self._forget_replies()
             try:
-                options = _REMOTE_OPTIONS if _is_virtual(self._path) else {}
-                with self._rasterio.Env(**options), self._rasterio.open(path or self._path) as file:
-                    return work(file)
+                return self._opened(work, path or self._path, {})
             except (self._rasterio.errors.RasterioError, OSError) as error:
                 reason = str(error.__cause__ or error)
             finally:
                 self._check_unchanged()
-        if query := urlsplit(self._location.address).query:
-            reason = reason.replace(f"?{query}", "")
-        raise FileError(f"cannot read {self.name}: {reason.replace(self._secret, '')}")
+        reason = self._remote.without_secrets(reason) if self._remote else reason
+        raise FileError(f"cannot read {self.name}: {reason}")
 
     @cached_property
     def content_id(self) -> str:
         """Of the local files' bytes. A URL's is of its first 256 KiB."""
-        if not self.files:
-            return self._head_id
+        if self._remote and not self.files:
+            return self._remote.head_id
         content = hashlib.sha256()
         for path, stamp in zip(self.files, self._stamps, strict=True):
             self._check_unchanged()
@@ -107,22 +129,21 @@ class Dataset:
             content.update(measured_once(key, partial(self._hash, path))["hash"].data)
         return content.hexdigest()
 
-    @property
-    def _secret(self) -> str:
-        """The user and password in a URL, which GDAL's messages repeat."""
-        return "".join(urlsplit(self._location.address).netloc.rpartition("@")[:2])
+    def _opened(
+        self, work: Callable[[Any], _Result], path: str, settings: dict[str, Any]
+    ) -> _Result:
+        settings = settings | (self._remote.settings if self._remote else {})
 
-    def _remote_version(self) -> object:
-        import fsspec
+        def run() -> _Result:
+            with self._rasterio.Env():
+                self._rasterio.env.setenv(**settings)  # `Env` itself refuses S3's keys.
+                with self._rasterio.open(path) as file:
+                    return work(file)
 
-        facts: dict[str, Any] = {}
-        with suppress(OSError):
-            system, path = fsspec.url_to_fs(self._location.address)
-            facts = system.info(
-                path, **{} if self._path[:7] == "/vsis3/" else {"timeout": _TIMEOUT_S}
-            )
-        signs = [str(facts[name]) for name in ("ETag", "Last-Modified") if facts.get(name)]
-        return [self.name, self._head_id, facts["size"], signs] if signs else None
+        if settings and threading.current_thread() is threading.main_thread():
+            # There rasterio sets them for the whole process, and so for other servers too.
+            return shared_threads("vastmesh-remote", 1).submit(run).result()
+        return run()
 
     def _hash(self, path: Path) -> dict[str, Array]:
         with path.open("rb") as file:
@@ -130,13 +151,13 @@ class Dataset:
         self._check_unchanged()
         return {"hash": np.frombuffer(digest, np.uint8)}
 
-    def _parts(self, path: str, seen: set[str]) -> list[str]:
-        """Return the files of a dataset. Statistics that a GIS notes beside one are left out."""
-        seen.add(path)
-        parts: list[str] = self.use(lambda file: file.files, path)
-        for part in parts[1:]:
+    def _parts(self, named: list[str], seen: set[str]) -> list[str]:
+        """Add the files of VRTs among these. Statistics that a GIS notes are left out."""
+        parts = list(named)
+        for part in named[1:]:
             if part.lower().endswith(".vrt") and part not in seen:
-                parts = parts + self._parts(part, seen)
+                seen.add(part)
+                parts += self._parts(self.use(lambda file: file.files, part), seen)
         return [part for part in dict.fromkeys(parts) if not part.endswith(".aux.xml")]
 
     def _check_unchanged(self) -> None:
@@ -146,9 +167,8 @@ class Dataset:
 
     def _forget_replies(self) -> None:
         """GDAL keeps replies, failed ones too, until it closes a file that it was told not to."""
-        options = {**_REMOTE_OPTIONS, "CPL_VSIL_CURL_NON_CACHED": "/vsi"}
-        with self._rasterio.Env(**options), suppress(self._rasterio.errors.RasterioError):
-            self._rasterio.open(self._path).close()
+        with suppress(self._rasterio.errors.RasterioError):
+            self._opened(lambda file: None, self._path, {"CPL_VSIL_CURL_NON_CACHED": "/vsi"})
 
 
 def _is_virtual(path: str) -> bool:

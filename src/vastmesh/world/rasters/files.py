@@ -8,19 +8,22 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from vastmesh.asset.file.storage import absolute_address, is_url
+from vastmesh.asset.file.storage import StorageOptions, absolute_address, is_url
 from vastmesh.core.arrays import Array
 from vastmesh.core.coordinates import checked_crs, height_unit_m
 from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.files import PathLike
-from vastmesh.world.rasters.datasets import Dataset, import_rasterio
+from vastmesh.world.rasters.datasets import Dataset, import_rasterio, options_for
 from vastmesh.world.rasters.grid import Grid, Shape
 from vastmesh.world.rasters.raster import Piece, Raster, float_type, unplaced_grid
 from vastmesh.world.threads import parallel_map
+
+if TYPE_CHECKING:
+    from pyproj import CRS
 
 Address = Path | str
 """An absolute path, or a URL."""
@@ -156,14 +159,28 @@ def addresses_in(source: object) -> tuple[Address, ...] | None:
     return tuple(absolute_address(e) if is_url(e) else Path(e).absolute() for e in given)
 
 
-def open_rasters(addresses: Sequence[PathLike]) -> list[FileRaster]:
+def options_by_url(
+    addresses: Sequence[PathLike], storage_options: StorageOptions
+) -> StorageOptions:
+    """Return options for these addresses in a form that can be pickled."""
+    found = {str(each): options_for(each, storage_options) for each in addresses}
+    return found.get if any(found.values()) else None
+
+
+def open_rasters(
+    addresses: Sequence[PathLike], storage_options: StorageOptions = None
+) -> list[FileRaster]:
     """Read the headers. Every band is chosen but an alpha band."""
     import_rasterio("rasters" if is_url(addresses[0]) else addresses[0])
+
+    def opened(address: PathLike) -> FileRaster:
+        dataset = Dataset(address, storage_options)
+        return dataset.first_use(partial(_described, dataset))
+
     with _without_georeference_warning():
-        datasets = map(Dataset, addresses)
         if any(map(is_url, addresses)):
-            datasets = parallel_map(Dataset, addresses, tasks_per_thread=1)  # type: ignore[assignment]
-        return [dataset.use(partial(_described, dataset)) for dataset in datasets]
+            return list(parallel_map(opened, addresses, tasks_per_thread=1))
+        return list(map(opened, addresses))
 
 
 def _described(dataset: Dataset, file: Any) -> FileRaster:
@@ -179,7 +196,7 @@ def _described(dataset: Dataset, file: Any) -> FileRaster:
         if not (np.isfinite(matrix).all() and np.linalg.det(matrix[:, :2])):
             raise FileError(f"{dataset.name} has a georeference without area: {matrix.tolist()}")
         matrix[:, 2] += matrix[:, :2].sum(axis=1) / 2  # GDAL places a pixel's corner.
-        grid = Grid(_parsed_crs(file.crs.to_wkt()) if file.crs else None, matrix, file.shape)
+        grid = Grid(_crs_of(dataset, file), matrix, file.shape)
     columns = (
         file.dtypes,
         [role.name for role in file.colorinterp],
@@ -204,6 +221,15 @@ def _described(dataset: Dataset, file: Any) -> FileRaster:
         overview_factors=tuple(file.overviews(1)),
         chosen=chosen,
     )
+
+
+def _crs_of(dataset: Dataset, file: Any) -> "CRS | None":
+    if not (text := file.crs.to_wkt() if file.crs else dataset.projection_text()) or text.isspace():
+        return None
+    try:
+        return _parsed_crs(text.strip())
+    except InputError as error:
+        raise FileError(f"the .prj beside {dataset.name} names no coordinate system") from error
 
 
 def _exact_mark(dtype: str, flags: list[Any], nodata: float | None) -> float | None:

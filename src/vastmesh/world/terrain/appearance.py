@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vastmesh.asset import TexturePages
+from vastmesh.asset import StorageOptions, TexturePages
 from vastmesh.core.arrays import Array
 from vastmesh.core.errors import InputError
 from vastmesh.core.files import PathLike
@@ -50,14 +50,14 @@ class Appearance(NamedTuple):
         return replace(full, **others | {"base_color_texture": texture})  # type: ignore[arg-type]
 
 
-def checked_image(image: ImageLike) -> Imagery | Picture:
+def checked_image(image: ImageLike, storage_options: StorageOptions) -> Imagery | Picture:
     """Return an ordinary picture as a `Texture` takes it, and anything else as `Imagery`."""
     if isinstance(image, Imagery):
         return image
     if addresses := addresses_in(image):
         path = addresses[0]
         if not (isinstance(image, str | os.PathLike) and isinstance(path, Path)):
-            return Imagery(addresses)
+            return Imagery(addresses, storage_options=storage_options)
         if _may_be_a_map(path):
             imagery = Imagery(path)
             if not imagery.is_plain or max(imagery.mosaic.rasters[0].grid.shape) > MAX_IMAGE_SIDE:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vastmesh.asset import StorageOptions
 from vastmesh.core.arrays import Array, numeric_array
 from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.meshes.material import Texture
@@ -18,7 +19,10 @@ SMALL_SAMPLES = 1 << 22
 
 
 def open_heights(
-    addresses: tuple[Address, ...], scale: float, nodata: float | None
+    addresses: tuple[Address, ...],
+    scale: float,
+    nodata: float | None,
+    storage_options: StorageOptions,
 ) -> list[Raster]:
     """Return rasters of heights. Large ones are read later, by windows."""
     first = addresses[0]
@@ -30,7 +34,10 @@ def open_heights(
             return [hold_heights(samples, scale, [*marks, nodata], str(first))]
         except (OSError, ValueError, EOFError) as error:
             raise FileError(f"cannot read heights from {first}: {error}") from error
-    return [raster.as_heights(nodata).times(scale) for raster in open_rasters(addresses)]
+    return [
+        raster.as_heights(nodata).times(scale)
+        for raster in open_rasters(addresses, storage_options)
+    ]
 
 
 def hold_heights(

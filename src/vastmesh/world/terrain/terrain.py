@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vastmesh.asset import StorageOptions
 from vastmesh.core.arrays import Array, finite_array, numeric_array
 from vastmesh.core.axes import UpAxis, checked_up
 from vastmesh.core.coordinates import (
@@ -26,7 +27,7 @@ from vastmesh.core.files import PathLike
 from vastmesh.core.meshes.material import Material
 from vastmesh.core.pages.paged import PagedGeometry
 from vastmesh.world.imagery.imagery import Imagery
-from vastmesh.world.rasters.files import addresses_in
+from vastmesh.world.rasters.files import addresses_in, options_by_url
 from vastmesh.world.rasters.grid import Grid, Shape
 from vastmesh.world.rasters.mosaic import Mosaic
 from vastmesh.world.rasters.raster import ArrayRaster
@@ -69,6 +70,8 @@ class Terrain:
         nodata: The sample value that marks a hole, besides any that the file names.
         up: See the attribute. Else "z" for a terrain on a map, or "y".
         crs: The system to reproject rasters to. Heights that name none are taken to be in it.
+        storage_options: `headers`, or S3's credentials and endpoint, for every URL in `heights` and
+            `image`. A function of a URL may return them.
         mapped: Has no effect: a `.npy` is always read into memory.
 
     Attributes:
@@ -90,6 +93,7 @@ class Terrain:
         nodata: float | None = None,
         up: UpAxis | None = None,
         crs: CrsLike | None = None,
+        storage_options: StorageOptions = None,
         mapped: bool = True,
     ) -> None:
         if not isinstance(material, Material | None):
@@ -103,8 +107,9 @@ class Terrain:
         crs = None if crs is None else checked_crs(crs)
 
         self.sources = addresses_in(heights) or ()
+        own_options = options_by_url(self.sources, storage_options)
         if self.sources:
-            mosaic = Mosaic(open_heights(self.sources, scale, nodata))
+            mosaic = Mosaic(open_heights(self.sources, scale, nodata, own_options))
             self._files = [path for raster in mosaic.rasters for path in raster.files]
             if self._files and mosaic.pixel_count <= SMALL_SAMPLES:
                 mosaic = Mosaic([ArrayRaster.holding(raster) for raster in mosaic.rasters])
@@ -118,7 +123,7 @@ class Terrain:
             )
         self._given = mosaic
         self.material = material
-        self.image = None if image is None else checked_image(image)
+        self.image = None if image is None else checked_image(image, storage_options)
         is_on_map = mosaic.is_placed and not (
             self._spacing and mosaic.crs and mosaic.crs.is_geographic
         )
@@ -133,6 +138,7 @@ class Terrain:
             "nodata": nodata,
             "up": self.up,
             "crs": crs,
+            "storage_options": own_options,
         }
         self._base_m = 0.0
         self._mosaic = self._declared(mosaic, crs) if crs and not mosaic.crs else mosaic
