@@ -181,6 +181,16 @@ def test_each_page_has_its_own_true_picture(chromium, serve, rainbow):
             served.is_shown(wide, (600, 200), view="lod")
 
 
+def test_a_page_whose_input_waits_does_not_say_finished(chromium, serve, rainbow):
+    served = serve(scene_of(rainbow))
+    with chromium.open(served.url, DESKTOP) as tab:
+        tab.wait_for("finished")
+        with served.viewer.workspace.lock:
+            tab.press("f")
+            eventually(lambda: "finished" not in tab.text(".status"))
+        tab.wait_for("finished")
+
+
 def test_over_a_slow_link_nothing_piles_up(chromium, serve):
     noise = np.random.default_rng(0).integers(0, 256, (128, 128, 3), np.uint8)
     wall = square(material=vm.Material(base_color_texture=vm.Texture(noise)))

@@ -1,14 +1,17 @@
 // Sends events, and merges motion while the viewer is behind, so that input never piles up.
 
 const MOST_UNANSWERED = 8;
+const BUSY_AFTER_MS = 500;
 
 class Link {
   sent = 0;
   taken = 0;
   #held = new Map();
+  #busyTimer = null;
 
-  constructor(transmit) {
-    this.transmit = transmit;
+  // `showBusy` is told whether an event has waited long, as it does while shaders compile.
+  constructor(transmit, showBusy) {
+    Object.assign(this, { transmit, showBusy });
   }
 
   get isIdle() {
@@ -26,12 +29,24 @@ class Link {
     const kind = event.id ?? event.event_type;
     if (event.dy) event.dy += this.#held.get(kind)?.dy ?? 0;
     this.#held.set(kind, event);
-    this.answered(this.taken);
+    this.#flushIfRoom();
   }
 
   answered(taken) {
     this.taken = taken;
-    if (this.sent - taken < MOST_UNANSWERED) this.#flush();
+    clearTimeout(this.#busyTimer);
+    this.#busyTimer = null;
+    this.showBusy(false);
+    this.#flushIfRoom();
+    if (this.sent > taken) this.#awaitAnswer();
+  }
+
+  #awaitAnswer() {
+    this.#busyTimer ??= setTimeout(() => this.showBusy(true), BUSY_AFTER_MS);
+  }
+
+  #flushIfRoom() {
+    if (this.sent - this.taken < MOST_UNANSWERED) this.#flush();
   }
 
   #flush() {
@@ -41,6 +56,7 @@ class Link {
 
   #transmit(event) {
     this.sent++;
+    this.#awaitAnswer();
     this.transmit(event);
   }
 }

@@ -12,7 +12,8 @@ class Viewer {
 
   // Its shadow root keeps a notebook's styles out, and its own in.
   constructor(host, { transmit, ownsPage }) {
-    Object.assign(this, { host, transmit, ownsPage, link: new Link(transmit) });
+    const link = new Link(transmit, (isBusy) => places.status.classList.toggle("busy", isBusy));
+    Object.assign(this, { host, transmit, ownsPage, link });
     const { canvas, marks } = this.#screen;
     const places = {
       toolbar: element("div", { class: "toolbar" }),
