@@ -125,10 +125,14 @@ def repeat_tables(source, target, copies):
 def main():
     meshes = {"bumpy sphere": bumpy_sphere()}
     for model in MODELS:
-        meshes[f"{model.stem}, noisy"] = noisy = million_of(read_mesh(model))
+        given = read_mesh(model)
+        meshes[model.stem] = Mesh(
+            given.vertices, given.faces, normals=given.normals, colors=given.colors, uvs=given.uvs
+        )
+        meshes[f"{model.stem}, noisy"] = noisy = million_of(given)
         meshes[f"{model.stem}, smooth"] = smoothed(noisy)
 
-    print("Bytes a source triangle, with normals. The peer holds no levels and no face map.")
+    print("Bytes a source triangle, with normals. The peer has no levels, face map or uvs.")
     print(f"{'':16}{'triangles':>11}{'file':>7}{'less faces':>12}{'finest level':>14}", end="")
     print(f"{'peer':>7}{'page, µs':>10}", end="")
     print("   500 pages on 1, 2, 4, 8 threads, ms")

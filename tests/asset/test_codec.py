@@ -151,6 +151,24 @@ def test_the_gpu_decodes_what_the_host_does(gpu, mixed, lumpy):
     assert np.any(heads, axis=0).all()  # Every stream was there.
 
 
+def test_a_page_of_the_costliest_vertices_fits_its_frame(gpu, tmp_path):
+    """Each has escaped steps, a random normal and 15 digits, and the page has every column."""
+    random = np.random.default_rng(0)
+    shape = {"triangles": 85, "vertices": 255, "side": 2**14 - 1, "spread": 0}
+    clusters = [
+        random_cluster(random, 85 * i, colors=i == 0, uvs=i == 0, **shape) for i in range(24)
+    ]
+    for i, cluster in enumerate(clusters):
+        cluster["triangles"] = np.arange(255).reshape(85, 3)
+        cluster["positions"] = random.integers(2**14, size=(255, 3)) / [4**15 if i else 1, 1, 1]
+    batches = [batch_of([root_of(clusters[:1])]), batch_of([root_of(clusters[1:], 1)])]
+    asset = write(tmp_path / "a.vmesh", batches, materials=MATERIALS)
+    assert len(check_gpu_decoding(gpu, asset)[0].content) > 3 * PAGE_BYTES
+    found = read_triangles(asset)
+    for cluster in clusters:
+        assert_same(cluster, found)
+
+
 def test_the_gpu_decodes_points_as_the_host_does(gpu, tmp_path):
     random = np.random.default_rng(0)
     narrow, wide = (random.integers(-side, side, (9000, 3)) for side in (3000, 2**31 - 4))

@@ -3,15 +3,18 @@
 import struct
 import tracemalloc
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
 import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.clusters import write_knots
 from support.hierarchies import batch_of, quadtree_groups, write
 
 from vastmesh.asset import open_asset
+from vastmesh.asset.decoding import codec, version_2
 from vastmesh.asset.file import container
 from vastmesh.core.errors import FileError, VastmeshError
 from vastmesh.core.meshes.material import Material, Texture
@@ -212,3 +215,29 @@ def test_fuzzed_pages(path, whole, page, edits, reach, end):
 
     with_frame(path, whole, page % len(taken_apart(whole)[1].pages), change)
     survives(path)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_fuzzed_streams_of_every_kind_are_refused_or_spoil_no_other_page(tmp_path, version):
+    if version == 2:
+        asset, decode = (
+            open_asset(Path(__file__).with_name("knots-2.vmesh")),
+            version_2.decode_pages,
+        )
+    else:
+        asset, decode = write_knots(tmp_path / "a.vmesh", deep=True), codec.decode_pages
+    random, compressor = np.random.default_rng(0), zstandard.ZstdCompressor(1, write_checksum=True)
+    for page, kind in enumerate(asset.page_kinds):
+        (frame,), refused = asset.read_decoded([page], lambda _, frames: frames), 0
+        for reach in [42, None] * 150:
+            content = np.frombuffer(zstandard.decompress(frame), np.uint8).copy()
+            content[random.integers(reach or len(content), size=2)] = random.choice(
+                [0, 1, 128, 255], 2
+            )
+            try:
+                damaged, whole = decode(kind, [compressor.compress(content), frame])
+            except codec.DECODE_ERRORS:
+                refused += 1
+                continue
+            assert len(damaged) <= PAGE_WORDS and np.array_equal(whole, asset.read_page(page))
+        assert 0 < refused < 300
