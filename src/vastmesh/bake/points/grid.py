@@ -31,6 +31,7 @@ class Grid(NamedTuple):
     """From the source's numbers to first + c."""
     aspect: Array
     """Makes the axes' units equally long, where two are degrees."""
+    is_z_up: bool = False
 
     @property
     def step(self) -> float:
@@ -86,7 +87,8 @@ def choose_grid(
             )
         factors = lengths / step
     first, last = np.rint(bounds * factors).astype(np.int64)
-    return Grid(scales / factors, offsets, first, (last - first + 1) // 2, factors, aspect)
+    center = (last - first + 1) // 2
+    return Grid(scales / factors, offsets, first, center, factors, aspect, cloud.up == "z")
 
 
 def _spacing(sample: Array, count: int) -> float:

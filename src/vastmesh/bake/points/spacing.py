@@ -43,6 +43,9 @@ _FLAT_THICKNESS = 0.01
 _SEAM_REACHES = 24
 _STRAY_FACTOR = 4
 _GAPS_PER_REACH = 1.7
+_SEAM_FACTOR = 1.5
+"""Beside dense points, whose discs are small, the sparse ones must close a gap from one side."""
+_WATER_FACTOR, _LEVEL_SLOPE = 1.5, 0.05
 
 # The radius in reaches, by the ratio of the nearest neighbour's distance to the reach. Random
 # points then leave 1 part in 100,000 open, and a square grid needs half a reach.
@@ -62,13 +65,14 @@ def size_clusters(points: Array, counts: Array, grid: Grid) -> tuple[Array, Arra
     reaches, radii = _radii(probes, usual)
     # Slivers that the curve cuts off a surface look like scan lines, but the runs around do not.
     around = np.median(sliding_window_view(np.pad(radii, 4, "reflect"), 9), axis=1)
-    radii = np.where((probes[_DIMENSIONS] == 1).any(axis=1), np.minimum(radii, 2 * around), radii)
+    has_lines = (probes[_DIMENSIONS] == 1).mean(axis=1) > 0.25
+    radii = np.where(has_lines, np.minimum(radii, 2 * around), radii)
     gaps, is_sparse = _sparse_points(points, counts, reaches, probes, grid)
     sparse_counts = np.add.reduceat(is_sparse, starts[:-1], dtype=np.int64)
     # A few sparse points may be noise, unless they lie in the plane of the rest.
     is_near = np.maximum.reduceat(gaps, starts[:-1]) < _SEAM_REACHES * reaches
     is_flat = (probes[_THICKNESS, :, 0] < _FLAT_THICKNESS) & is_near
-    is_mixed = (sparse_counts > np.where(is_flat, 1, _NEIGHBOURS)) & (sparse_counts < counts)
+    is_mixed = (sparse_counts > np.where(is_flat, 0, _NEIGHBOURS)) & (sparse_counts < counts)
     parts, owners = set_apart(points, counts, is_sparse & is_mixed.repeat(counts))
     radii, is_parted = radii[owners], is_mixed[owners]
     if is_parted.any():
@@ -79,11 +83,28 @@ def size_clusters(points: Array, counts: Array, grid: Grid) -> tuple[Array, Arra
         usual_gaps = np.bincount(part_of, np.log1p(gaps[rows])) / parts[is_parted]
         most = _GAPS_PER_REACH * np.exp(usual_gaps)[:, None]
         are_few = parts[is_parted, None] <= _NEIGHBOURS
-        probes[_REACH] = np.where(are_few, most, np.minimum(probes[_REACH], most))
-        radii[is_parted] = _radii(probes, usual)[1]
+        probes[_REACH, 1::2] = np.minimum(probes[_REACH, 1::2], most[1::2])
+        probes[_REACH] = np.where(are_few, most, probes[_REACH])
+        radii[is_parted] = _radii(probes, usual)[1] * np.tile([1, _SEAM_FACTOR], is_mixed.sum())
         # Those few show no surface, so they get no larger discs than some cluster that does.
         radii = np.minimum(radii, radii[parts > _NEIGHBOURS].max(initial=0) or np.inf)
+    if grid.is_z_up:
+        _shrink_water(points, parts, radii, steps_per_unit[2])
     return parts, radii, is_parted
+
+
+def _shrink_water(points: Array, counts: Array, radii: Array, z_unit: float) -> None:
+    """Water is level, and returns few pulses. Its discs would stand on it like walls.
+
+    A scan from the ground gets sparser by degrees, which the spread of its radii shows.
+    """
+    lower, middle, upper, top = np.percentile(radii[2 * counts >= counts.max()], [25, 50, 75, 95])
+    most = max(_WATER_FACTOR * middle, top * (upper / (lower or upper or 1)) ** 2)
+    large = np.flatnonzero(radii > most)
+    rows = offsets_of(counts)[large, None] + counts[large, None] * np.arange(16) // 16
+    heights = np.sort(points[rows, 2], axis=1) * z_unit
+    is_level = (heights[:, 8:] - heights[:, :8]).min(axis=1) < _LEVEL_SLOPE * radii[large]
+    radii[large[is_level]] = most
 
 
 def _sparse_points(
@@ -95,7 +116,10 @@ def _sparse_points(
     means = (
         np.add.reduceat(np.minimum(gaps, reaches.repeat(counts)), offsets_of(counts)[:-1]) / counts
     )
-    limits = np.maximum(1.2 * reaches, 2.2 * means).repeat(counts)
+    dense = np.sort(probes[_REACH], axis=1)[:, _PROBES // 5]
+    is_mostly_sparse = reaches > 2 * dense
+    limits = np.where(is_mostly_sparse, 1.2 * dense, np.maximum(1.2 * reaches, 2.2 * means))
+    limits = limits.repeat(counts)
     limits[((probes[_DIMENSIONS] == 3).mean(axis=1) >= 0.25).repeat(counts)] = np.inf  # Foliage.
     # The curve also leaves a point alone where it only clips the corner of a dense surface.
     rows = np.flatnonzero(gaps > limits)
