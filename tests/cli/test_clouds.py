@@ -28,6 +28,27 @@ def test_bake_info_and_render(run, las):
     assert len(seen) > 20 and (np.array(las.classification)[seen] == 5).all()
 
 
+def test_far_strays_are_not_framed_and_a_mast_is(run):
+    positions, *others = survey(30_000)
+    positions[:2] += [[9000, 0, 0], [0, 0, -700]]
+    positions[2:40] = UTM + np.outer(np.arange(38), [0, 0, 1.3])
+    write_las("a.las", positions, *others)
+    run(
+        "render",
+        "a.las",
+        "-o",
+        "a.npy",
+        "--outputs",
+        "point",
+        "--size",
+        "96x64",
+        "--colormap",
+        "gray",
+    )
+    seen = np.load("a.npy")
+    assert (seen >= 0).mean() > 0.1 and np.isin(seen, [38, 39]).any()
+
+
 def test_a_surface_model_follows_the_ground(run, las):
     rasterio = pytest.importorskip("rasterio")
     run("ortho", "a.laz", "--gsd", 0.5, "--dsm", "dsm.tif", "-o", "ortho.tif", "--hide-class", 5)

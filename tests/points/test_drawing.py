@@ -77,21 +77,27 @@ def test_a_size_in_scene_units_is_a_disc_even_from_outside_the_view(renderer, ba
 
 def wall(kind):
     rng, grid = np.random.default_rng(1), np.indices((300, 300)).reshape(2, -1).T / 150 - 1
+    stripes = rng.uniform([0, -1], [0.05, 1], (50_000, 2)) + rng.integers(-3, 4, (50_000, 1)) * [
+        0.27,
+        0,
+    ]
     places = {
         "grid": grid,
         "scan lines": np.indices((720, 120)).reshape(2, -1).T / [360, 60] - 1,
         "patched": np.concatenate(
             [rng.uniform(-1, 1, (6000, 2)), rng.uniform(-0.3, 0.37, (90_000, 2))]
         ),
+        "striped": np.concatenate([rng.uniform(-1, 1, (8000, 2)), stripes]),
         "repeated": np.tile(rng.uniform(-1, 1, (30_000, 2)), (3, 1)),
     }.get(kind, rng.uniform(-1, 1, (90_000, 2)))
     depths = rng.normal(0, 0.002, len(places)) * (kind == "rough") + 0.4 * places[:, 0]
     return np.column_stack([places[:, 0], depths, places[:, 1]])
 
 
-@pytest.mark.parametrize("kind", ["grid", "random", "rough", "scan lines", "patched", "repeated"])
+@pytest.mark.parametrize(
+    "kind", ["grid", "random", "rough", "scan lines", "patched", "striped", "repeated"]
+)
 def test_a_wall_has_no_holes_from_near_or_far(renderer, baked, kind):
-    most_open = 0.002 if kind == "patched" else 1e-4  # Its density jumps 130-fold at a seam.
     scene = scene_of(baked(vm.Points(wall(kind))))
     for distance in (0.1, 0.5, 1.2, 3, 7, 20):
         for max_error in (1, 4):
@@ -100,7 +106,20 @@ def test_a_wall_has_no_holes_from_near_or_far(renderer, baked, kind):
             rays = camera.unproject(np.indices(SIZE).T, np.ones(SIZE[::-1])) - camera.position
             on_wall = rays * (distance / (rays[..., 1] - 0.4 * rays[..., 0]))[..., None]
             is_inside = (np.abs(on_wall[..., ::2]) < 0.9).all(axis=2)
-            assert np.isinf(depth[is_inside]).mean() < most_open, (distance, max_error)
+            assert np.isinf(depth[is_inside]).mean() < 1e-4, (distance, max_error)
+
+
+def test_sparse_water_gets_small_discs_and_a_wall_as_sparse_stays_closed(renderer, baked):
+    rng = np.random.default_rng(0)
+    land, few = rng.random((30_000, 3)) * [100, 100, 0], rng.random((600, 3)) * 100
+    water, upright = few * [1, 1, 0] + [128, 0, 0], few * [1, 0, 1] + [128, 0, 0]
+    for others, offset, cover in (
+        (water, (0, -1, 80), (0.1, 0.5)),
+        (upright, (0, -80, 0), (0.999, 1)),
+    ):
+        scene = scene_of(baked(vm.Points(np.concatenate([land, others]), crs=32633)))
+        frame = renderer.render(scene, looking(offset, others.mean(axis=0), (64, 64)))
+        assert cover[0] <= np.isfinite(frame.depth).mean() <= cover[1]
 
 
 def test_a_wire_survives_every_level_and_stays_thin(renderer, baked):

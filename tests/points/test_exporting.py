@@ -22,3 +22,17 @@ def test_heights_in_feet_beside_eastings_in_metres_stay_in_feet(renderer, baked,
     with rasterio.open(tmp_path / "dsm.tif") as dsm:
         assert dsm.units == ("US survey foot",)
         assert dsm.read().max() == pytest.approx(las.xyz[:, 2].max(), abs=0.01)
+
+
+def test_a_cloud_with_y_up_is_turned_for_las_on_its_own_grid(baked, tmp_path):
+    positions = survey(500)[0].round(2)
+    asset = baked(vm.Points(positions[:, [0, 2, 1]] * [1, 1, -1]))
+    vm.export(asset, tmp_path / "a.las", up="y")
+    las = laspy.read(tmp_path / "a.las")
+    assert las.header.scales.tolist() == [0.01] * 3
+    np.testing.assert_allclose(np.sort(las.xyz, 0), np.sort(positions, 0), 0, 1e-8)
+    for name, up in (("b.las", None), ("b.las", "z"), ("b.ply", "y")):
+        vm.export(asset, tmp_path / name, up=up)
+        np.testing.assert_allclose(baked(tmp_path / name).bounds, asset.bounds, 0, 1e-8)
+    with pytest.raises(vm.InputError, match="it has z up"):
+        vm.export(baked(vm.Points(positions, crs=32633)), tmp_path / "c.las", up="y")

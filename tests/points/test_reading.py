@@ -342,3 +342,26 @@ def test_real_files(baked, read):
     assert_same(
         read(FIELD / "translationWithoutRotation.e57"), positions=local + np.array([4, 5, 6])
     )
+
+
+def test_text_gets_its_system_from_its_names_or_a_prj_file(baked, tmp_path):
+    import pyproj
+
+    degrees = np.round((POSITIONS - POSITIONS[0]) * [1e-5, 1e-5, 90] + [15, 48, 300], 7)
+    degrees[:, 2] = degrees[:, 2].round(1)
+    path = tmp_path / "a.csv"
+    np.savetxt(path, degrees[:, [1, 0, 2]], "%.7f", ",", header="Lat (deg),Lon (deg),Alt (m)")
+    asset, scene = baked(path), vm.Scene("z")
+    assert asset.crs.to_epsg() == 4326 and asset.cloud.steps == pytest.approx((1e-7, 1e-7, 0.1))
+    assert_same(asset.extract_points(), positions=degrees, atol=1e-12)
+    scene.add(asset)
+    sides = np.ptp(degrees, axis=0) * [74_600, 111_200, 1]
+    np.testing.assert_allclose(np.ptp(scene.bounds, axis=0), sides, 0.01)
+
+    np.savetxt(path, degrees, "%.7f", ",")
+    with pytest.warns(vm.VastmeshWarning, match="look like degrees"):
+        assert baked(path).crs is None
+    np.savetxt(path, POSITIONS, "%.2f", ",", header="long,lat,z")
+    assert baked(path).crs is None
+    path.with_suffix(".prj").write_text(pyproj.CRS(32633).to_wkt("WKT1_ESRI"))
+    assert baked(path).crs.to_epsg() == 32633

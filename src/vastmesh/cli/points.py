@@ -29,9 +29,15 @@ EyeDome = Annotated[
 ]
 
 
-def colormaps(colormap: str | None, color_by: str | None) -> tuple[str | None, str | None]:
-    """Return `--colormap` for points and for maps. It is for points if `--color-by` is given."""
-    return (colormap, None) if color_by else (None, colormap)
+def colormaps(
+    colormap: str | None, color_by: str | None, source: str
+) -> tuple[str | None, str | None]:
+    """Return `--colormap` for points and for maps."""
+    from vastmesh.formats.reading import is_cloud_file
+    from vastmesh.scene.map_files import is_elevation_file
+
+    is_cloud = color_by or (colormap and is_cloud_file(source) and not is_elevation_file(source))
+    return (colormap, None) if is_cloud else (None, colormap)
 
 
 def style_of(
@@ -46,7 +52,8 @@ def style_of(
     from vastmesh.scene import PointStyle
 
     refuse_both(point_pixels=point_pixels, point_size=point_size)
-    if not hide_class and {color_by, point_pixels, point_size, eye_dome} == {None}:
+    if not hide_class and {color_by, point_pixels, point_size, eye_dome, colormap} == {None}:
         return None
+    color = color_by or ("height" if colormap else "rgb")
     hidden = tuple(hide_class or ())
-    return PointStyle(color_by or "rgb", colormap, None, hidden, point_pixels, point_size, eye_dome)
+    return PointStyle(color, colormap, None, hidden, point_pixels, point_size, eye_dome)

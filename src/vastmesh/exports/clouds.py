@@ -8,6 +8,7 @@ import numpy as np
 from vastmesh.asset import Asset
 from vastmesh.asset.cuts import points, selection
 from vastmesh.core.arrays import Array
+from vastmesh.core.axes import UpAxis
 from vastmesh.core.coordinates import SCENE_FROM_MAP, CrsLike
 from vastmesh.core.errors import InputError
 from vastmesh.core.pages.paged import PagedGeometry
@@ -30,13 +31,15 @@ def export_cloud(
     scene: Scene | None,
     path: Path,
     limits: tuple[object, object],
+    up: UpAxis | None,
     crs: CrsLike,
     shift: Array,
     progress: Progress,
 ) -> int:
     """Write a cloud in its own coordinates, or as a scene shows it. Return the number of points.
 
-    `limits` are `max_error` and `max_points`.
+    `limits` are `max_error` and `max_points`. LAS and maps have z up, so for those it is turned if
+    `up`, or else its own format, says y.
     """
     if path.suffix.lower() not in CLOUD_SUFFIXES:
         raise InputError(
@@ -48,10 +51,16 @@ def export_cloud(
     transforms, bounds, hidden = np.eye(3, 4)[None], asset.bounds, list[int]()
     if scene:
         geometry, hidden = placed_asset(scene), list(scene.point_style.hidden_classes)
-        map_from_scene = SCENE_FROM_MAP[scene.up if scene.crs else "z"].T
-        map_from_scene = np.diag([1, 1, height_factor(scene.crs)]) @ map_from_scene
-        transforms = map_from_scene @ instance_transforms(scene)
-        bounds = scene.bounds @ map_from_scene.T
+        transforms, bounds = instance_transforms(scene), scene.bounds
+    elif up == "y" and asset.crs:
+        raise InputError(f"{asset.name} is on a map, so it has z up, which up='y' cannot change")
+    crs = agreed_crs(crs, scene.crs if scene else asset.crs)
+    if scene and scene.crs:
+        turn = np.diag([1, 1, height_factor(scene.crs)]) @ SCENE_FROM_MAP[scene.up].T
+    else:
+        is_turned = (crs or path.suffix.lower() != ".ply") and (up or cloud.up) == "y"
+        turn = SCENE_FROM_MAP["y" if is_turned else "z"].T
+    transforms, bounds = turn @ transforms, bounds @ turn.T
     is_open = points.open_within(geometry, *limits)
     total = selection.count_triangles(geometry.catalog, is_open)
 
@@ -65,8 +74,11 @@ def export_cloud(
                 done += len(shown)
                 progress("writing", done / total)
 
-    steps, offsets = np.array(cloud.steps), cloud.offsets + shift
-    if not np.array_equal(transforms, np.eye(3, 4)[None]):
+    steps, offsets = np.array(cloud.steps), transforms[0] @ [*cloud.offsets, 1] + shift
+    axes = np.abs(transforms[0, :, :3])
+    if len(transforms) == 1 and np.isin(axes, (0, 1)).all() and (axes @ axes.T == np.eye(3)).all():
+        steps = axes @ steps  # Shifts and quarter turns keep the grid.
+    else:
         stretches = np.linalg.norm(transforms[:, :, :3] * steps, axis=1)
         least = np.ptp(bounds, axis=0).max() / _MOST_STEPS
         steps = np.full(3, max(stretches.min() / 4, least, 1e-30))
@@ -75,7 +87,7 @@ def export_cloud(
     layout = Layout(
         steps,
         offsets,
-        agreed_crs(crs, scene.crs if scene else asset.crs),
+        crs,
         cloud.has_colors,
         cloud.color_factor or 1,
         bool(cloud.class_counts),

@@ -77,8 +77,8 @@ def export(
         max_texture: The longest side of an image. By default images shrink with the cut, and a
             tile's have 1,024.
         texture_format: "jpeg", "webp" or "png". By default lossy only where the source was.
-        up: The model's up axis. A GLB is turned if it is z. A tileset takes z unless the source
-            is a glTF file without a `crs`.
+        up: The model's up axis. A GLB is turned if it is z, and a LAS or LAZ file if it is y. A
+            tileset takes z unless the source is a glTF file without a `crs`.
         crs: The system that the model's coordinates are in, which puts a tileset on the Earth.
         offset: East, north and up to add to a tileset's model, if it was shifted towards zero.
         folders: Where a model file may take textures from, besides its own folder tree.
@@ -97,7 +97,7 @@ def export(
     if suffix != _TILESET or output.parent.exists():
         prepare_output(output, named, overwrite=overwrite)
 
-    scene = scene_of(source, up, folders=folders)
+    scene, given_up = scene_of(source, up, folders=folders), up
     if is_scene := isinstance(source, Scene) or any(map(is_scene_file, named)):
         if up not in (None, scene.up):
             raise InputError(f"the scene has {scene.up} up, which up={up!r} cannot change")
@@ -109,7 +109,9 @@ def export(
         prepare_output(output, sources)
         with progress_bar() as bar:
             shown, limits = scene if is_scene else None, (max_error, max_points)
-            count = export_cloud(cloud, shown, output, limits, crs, shift, progress or bar)
+            count = export_cloud(
+                cloud, shown, output, limits, given_up, crs, shift, progress or bar
+            )
         return Exported(0, 1, output.stat().st_size, count)
     if max_points is not None or suffix not in (*MESH_SUFFIXES, _TILESET):
         raise InputError("max_points, .las and .laz are for point clouds, and this is a mesh")

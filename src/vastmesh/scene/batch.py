@@ -15,6 +15,7 @@ from vastmesh.core.axes import UpAxis
 from vastmesh.core.errors import ClosedError, InputError
 from vastmesh.core.meshes.material import Material
 from vastmesh.core.meshes.mesh import Mesh
+from vastmesh.core.points.info import without_strays
 from vastmesh.scene.content import (
     Content,
     LodChain,
@@ -109,7 +110,11 @@ class BatchState:
 
     @cached_property
     def rough_bounds(self) -> Array | None:
-        """Like `bounds`, without waiting for a large terrain to be measured."""
+        """Like `bounds`, without a cloud's strays, or waiting for a large terrain's survey."""
+        asset = self.content
+        if isinstance(asset, Asset) and asset.cloud and not isinstance(self.instances, Foliage):
+            aspect = 1 / asset.catalog.placements["matrix"][0].diagonal()
+            return self.instances.bounds(*without_strays(asset.cloud, asset.bounds, aspect))
         if isinstance(self.content, Terrain) and not isinstance(self.instances, Foliage):
             heights = self.content.rough_height_range()
             return self.instances.bounds(*self.content.bounds_in(self.up, heights))

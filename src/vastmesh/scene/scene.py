@@ -130,7 +130,7 @@ class Scene:
 
     @property
     def rough_bounds(self) -> Array:
-        """Like `bounds`, without waiting to measure a large terrain. It may miss the peaks."""
+        """Like `bounds`, less a cloud's far strays. It may miss an unmeasured terrain's peaks."""
         return _checked_bounds(self.snapshot().batches.rough_bounds)
 
     def add(

@@ -138,11 +138,11 @@ def _describe(
         classes[0] += unfit
 
     sample = whole.sample[:, :3]
-    grid = choose_grid(cloud, whole.ranges[:3].T, whole.decimals[0], sample, precision)
+    grid = choose_grid(cloud, whole.ranges[:3].T, whole.decimals[:3], sample, precision)
     brightest, (low, high) = whole.ranges[3, 1], whole.ranges[4].tolist()
     white = full_scale(brightest, "red" in types and types["red"].kind != "f")
     widenings = [*compress(WIDENINGS, whole.are_widened)] if white == 65535 else WIDENINGS
-    is_stored_as_is = low > high or (whole.decimals[1] == 0 and 0 <= low <= high <= 65535)
+    is_stored_as_is = low > high or (whole.decimals[3] == 0 and 0 <= low <= high <= 65535)
     offset, scale = (0.0, 1.0) if is_stored_as_is else (low, (high - low) / 65535 or 1.0)
     intensities = whole.sample[np.isfinite(whole.sample[:, 3]), 3]
     has_intensity = "intensity" in types and len(intensities) > 0 and (low, high) != (0, 0)

@@ -57,7 +57,7 @@ class Grid(NamedTuple):
 
 
 def choose_grid(
-    cloud: SourceCloud, bounds: Array, decimals: float, sample: Array, precision: float | None
+    cloud: SourceCloud, bounds: Array, decimals: Array, sample: Array, precision: float | None
 ) -> Grid:
     """`bounds` and `sample` are in the source's numbers, which have so many `decimals`."""
     scales, offsets = (np.ones(3), np.zeros(3)) if cloud.grid is None else cloud.grid
@@ -66,6 +66,9 @@ def choose_grid(
         latitude = math.radians(min(abs(offsets[1] + scales[1] * bounds[:, 1].mean()), 89))
         aspect[:2] = _METRES_PER_DEGREE * math.cos(latitude), _METRES_PER_DEGREE
     lengths = scales * aspect
+    # Axes in the same unit share their decimals.
+    is_apart = np.array([False, False, aspect[1] != 1])
+    decimals = np.where(is_apart, decimals, decimals[~is_apart].max())
     extent = float(((bounds[1] - bounds[0]) * lengths).max())
     least = max(extent / _MOST_STEPS, float((np.abs(bounds) * lengths).max()) * 2.0**-52, 1e-30)
     if cloud.grid is not None:
@@ -74,8 +77,8 @@ def choose_grid(
         if precision < least:
             raise InputError(f"precision={precision:g} is too fine: the least here is {least:.3g}")
         factors = lengths / precision
-    elif decimals < math.inf and 10.0**-decimals * lengths.min() >= least:
-        factors = np.full(3, 10.0**decimals)
+    elif (10.0**-decimals * lengths >= least).all():
+        factors = np.array([10.0**each for each in decimals.tolist()])
     else:
         spacing = _spacing(sample * lengths, len(cloud))
         wanted = min(extent / _LEAST_STEPS, spacing / _STEPS_PER_SPACING) or least

@@ -41,7 +41,7 @@ class Survey(NamedTuple):
     ranges: Array
     """(5, 2): the least and the greatest x, y, z, colour and intensity."""
     decimals: Array
-    """How many the coordinates need, and the intensities; infinity if too many."""
+    """How many x, y, z and the intensities need; infinity if too many."""
     class_counts: Array
     """For each class; then for the points that have none, or none that fits a byte."""
     sample: Array
@@ -106,7 +106,7 @@ def survey(_: Place, slabs: Slabs, span: slice, share: float) -> Survey:
     ranges.append((0, max(_range(columns.get(name, indices[:0]))[1] for name in CHANNELS)))
     intensities = columns.get("intensity", np.zeros(count, np.uint8))
     ranges.append(_range(intensities))
-    decimals = max(_decimals(columns[axis]) for axis in AXES), _decimals(intensities)
+    decimals = [*(_decimals(columns[axis]) for axis in AXES), _decimals(intensities)]
     class_counts = np.zeros(257, np.int64)
     class_counts[256] = count
     if "classification" in columns:

@@ -42,7 +42,7 @@ _LINE_SPACINGS = 3
 _FLAT_THICKNESS = 0.01
 _SEAM_REACHES = 24
 _STRAY_FACTOR = 4
-_GAPS_PER_REACH = 1.7
+_GAPS_PER_REACH = 2.2
 _SEAM_FACTOR = 1.5
 """Beside dense points, whose discs are small, the sparse ones must close a gap from one side."""
 _WATER_FACTOR, _LEVEL_SLOPE = 1.5, 0.05
@@ -86,7 +86,7 @@ def size_clusters(points: Array, counts: Array, grid: Grid) -> tuple[Array, Arra
         probes[_REACH, 1::2] = np.minimum(probes[_REACH, 1::2], most[1::2])
         probes[_REACH] = np.where(are_few, most, probes[_REACH])
         radii[is_parted] = _radii(probes, usual)[1] * np.tile([1, _SEAM_FACTOR], is_mixed.sum())
-        # Those few show no surface, so they get no larger discs than some cluster that does.
+        # A few points show no surface, so they get no larger discs than some cluster that does.
         radii = np.minimum(radii, radii[parts > _NEIGHBOURS].max(initial=0) or np.inf)
     if grid.is_z_up:
         _shrink_water(points, parts, radii, steps_per_unit[2])

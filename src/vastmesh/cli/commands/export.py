@@ -40,7 +40,7 @@ def export(
     ] = None,
     up: Annotated[
         Literal["y", "z"] | None,
-        Option(help="The model's up axis, to stand a GLB or a tileset upright."),
+        Option(help="The model's up axis, to stand a GLB, a tileset or a LAZ upright."),
     ] = None,
     crs: options.Crs = None,
     offset: options.Offset = None,

@@ -157,7 +157,7 @@ def render(
         views = (
             read_cameras(cameras, undo_applied_transform=undo, crs=cameras_crs) if cameras else []
         )
-        of_points, of_maps = points.colormaps(colormap, color_by)
+        of_points, of_maps = points.colormaps(colormap, color_by, source)
         style = points.style_of(color_by, hide_class, point_pixels, point_size, eye_dome, of_points)
         given = maps.source_of(
             source, tiles, image, bands, stretch, of_maps, crs, spacing, height_scale
@@ -171,10 +171,12 @@ def render(
     sources = [Path(source), *source_files(*contents_of(scene.snapshot()))]
     keys = [video.named_camera(scene, each) if isinstance(each, str) else each for each in chosen]
 
+    framed = scene.rough_bounds if scene.snapshot().batches.clouds else scene.bounds
+
     if files:
         for file in files.values():
             prepare_output(file, sources)
-        still = keys[0] if keys else Camera.framing(scene.bounds, size_px, scene.up, **given_angles)
+        still = keys[0] if keys else Camera.framing(framed, size_px, scene.up, **given_angles)
         still = still.resized(size_px) if keys and size else still
         with job.device.renderer() as renderer:
             render_still(job, renderer, still, files, stats=stats)
@@ -185,7 +187,7 @@ def render(
     if is_video and orbit is None and (seconds is not None or not cameras):
         views = video.flight(scene, keys or views, seconds, rate)
     if orbit is not None:
-        views = Camera.orbit(scene.bounds, orbit, size_px, scene.up, **given_angles)
+        views = Camera.orbit(framed, orbit, size_px, scene.up, **given_angles)
     elif size:
         views = [camera.resized(size_px) for camera in views]
     if cameras:

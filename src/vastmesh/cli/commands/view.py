@@ -59,7 +59,7 @@ def view(
     options.check_port(port, serve=serve)
     with making_device(adapter):
         from vastmesh import viewer
-    of_points, of_maps = points.colormaps(colormap, color_by)
+    of_points, of_maps = points.colormaps(colormap, color_by, source)
     style = points.style_of(color_by, hide_class, point_pixels, point_size, eye_dome, of_points)
     viewer.view(
         maps.source_of(source, tiles, image, bands, stretch, of_maps, crs, spacing, height_scale),

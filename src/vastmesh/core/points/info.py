@@ -3,6 +3,9 @@
 from typing import Annotated, Literal
 
 import msgspec
+import numpy as np
+
+from vastmesh.core.arrays import Array
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**32)]
 _Length = Annotated[float, msgspec.Meta(gt=0)]
@@ -31,3 +34,14 @@ class CloudInfo(msgspec.Struct, frozen=True):
     """Between which 99% of the points lie along each axis."""
     crs: str | None
     up: Literal["y", "z"] | None
+
+
+def without_strays(cloud: CloudInfo, bounds: Array, aspect: Array) -> Array:
+    """Return a cloud's `bounds`, less what only a few far points add.
+
+    `aspect` has the length of each axis's unit, since two may be degrees.
+    """
+    core = np.array(cloud.core_bounds)
+    reach = (np.ptp(core, axis=0) * aspect).max() / aspect
+    is_far = (np.abs(bounds - core) > reach / 2) & (reach > 0)
+    return np.where(is_far, core + np.outer([-0.05, 0.05], reach), bounds)

@@ -18,9 +18,9 @@ from vastmesh.formats.source import Source
 CHUNK_POINTS = 1 << 16
 
 _SPELLINGS = {
-    "x": "x e east easting lon long longitude xcoord posx pointx points0 xm rechtswert",
+    "x": "x e east easting lon long lng longitude xcoord posx pointx points0 xm rechtswert",
     "y": "y n north northing lat latitude ycoord posy pointy points1 ym hochwert",
-    "z": "z elev elevation height h alt altitude zcoord posz pointz points2 zm rl höhe",
+    "z": "z ele elev elevation height h alt altitude zcoord posz pointz points2 zm rl höhe",
     "red": "red r rf diffusered colorred",
     "green": "green g gf diffusegreen colorgreen",
     "blue": "blue b bf diffuseblue colorblue",
@@ -29,14 +29,19 @@ _SPELLINGS = {
 }
 
 
+def _plain(name: str) -> str:
+    letters = filter(str.isalnum, name.lower().split("(")[0].split("[")[0])
+    return "".join(letters).removeprefix("scalar")
+
+
+def are_degrees(x: str, y: str) -> bool:
+    """Return whether two columns' names say longitude and latitude."""
+    return _plain(x).startswith(("lon", "lng")) and _plain(y).startswith("lat")
+
+
 def fields_among(names: Sequence[str]) -> dict[str, int]:
     """Return which of some column names, such as "Easting (m)", holds each field of a cloud."""
-    plain = [
-        "".join(filter(str.isalnum, name.lower().split("(")[0].split("[")[0])).removeprefix(
-            "scalar"
-        )
-        for name in names
-    ]
+    plain = [*map(_plain, names)]
     found = {
         field: plain.index(spelling)
         for field, spellings in _SPELLINGS.items()
@@ -89,7 +94,8 @@ def library(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise InputError(f"LAS, LAZ and E57 files need {install_line('points')}") from error
+        needing = "coordinate systems" if name == "pyproj" else "LAS, LAZ and E57 files"
+        raise InputError(f"{needing} need {install_line('points')}") from error
 
 
 @contextmanager

@@ -15,14 +15,16 @@ from typing import NamedTuple
 import numpy as np
 
 from vastmesh.core.arrays import Array
+from vastmesh.core.errors import FileError
 from vastmesh.core.points.source import AXES, CHANNELS, SourceCloud
 from vastmesh.formats.limits import MAX_LINE_BYTES
-from vastmesh.formats.points.columns import fields_among, gathered
+from vastmesh.formats.points.columns import are_degrees, fields_among, gathered, usable_crs
 from vastmesh.formats.sidecars import Sidecars
 from vastmesh.formats.source import Source, quoted
 
 _CHUNK_CHARACTERS = 1 << 20
 _SAMPLE_LINES = 300
+_MOST_SLENDERNESS = 300
 _SEPARATORS = (";", "\t", "|", ",", None)
 _CELL_ERROR = r"#N/A|#[A-Z/0]+[!?]"  # As spreadsheets write them.
 _COMMENT = re.compile(rf"\s*(//|%|(?!{_CELL_ERROR})#)")
@@ -52,17 +54,41 @@ class _Dialect(NamedTuple):
         return [] if _COMMENT.match(line) else [*map(self.number, self.cells(line))]
 
 
-def read(source: Source, _: Sidecars) -> SourceCloud:
+def read(source: Source, sidecars: Sidecars) -> SourceCloud:
     text = io.TextIOWrapper(source.file, "utf-8-sig", "replace")
     try:
         chunks = _lines(source, text)
         first = next(chunks, [])
         dialect = _dialect(source, first[:_SAMPLE_LINES])
-        start, fields, width = _columns(source, dialect, first[:_SAMPLE_LINES])
+        start, fields, width, is_lonlat = _columns(source, dialect, first[:_SAMPLE_LINES])
         rows = _rows(source, chain([first[start:]], chunks), start + 1, dialect, fields, width)
-        return gathered(source, (dict(zip(fields, each.T, strict=True)) for each in rows), "z")
+        cloud = gathered(source, (dict(zip(fields, each.T, strict=True)) for each in rows), "z")
     finally:
         text.detach()
+    cloud.crs = _crs(source, sidecars, cloud.tables[0], is_lonlat)
+    return cloud
+
+
+def _crs(source: Source, sidecars: Sidecars, table: Array, is_lonlat: bool) -> str | None:
+    """Return the system of a `.prj` file beside the text, or WGS 84 for degrees so named."""
+    try:
+        path = sidecars.find(source.path.with_suffix(".prj").name, is_buffer=True)
+    except FileError:
+        path = None
+    if path:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            return usable_crs(source, file.read(MAX_LINE_BYTES))
+    sample = table[:: len(table) // _SAMPLE_LINES + 1]
+    places = np.transpose([sample[axis] for axis in AXES])
+    places = places[np.isfinite(places).all(axis=1)]
+    if not len(places) or (np.abs(places[:, :2]) > (360, 90)).any():
+        return None
+    if is_lonlat:
+        return usable_crs(source, "EPSG:4326")
+    *across, height = np.ptp(places, axis=0)
+    if min(across) > 0 and height > _MOST_SLENDERNESS * max(across):
+        source.warn('x and y look like degrees: if they are, name them "lon" and "lat" in a header')
+    return None
 
 
 def _lines(source: Source, text: io.TextIOWrapper) -> Iterator[list[str]]:
@@ -100,8 +126,11 @@ def _dialect(source: Source, lines: list[str]) -> _Dialect:
 
 def _columns(
     source: Source, dialect: _Dialect, lines: list[str]
-) -> tuple[int, dict[str, int], int]:
-    """Return the first line of points, the column of each field, and the number of columns."""
+) -> tuple[int, dict[str, int], int, bool]:
+    """Return the first line of points, the column of each field, and the number of columns.
+
+    Then comes whether x and y are named as a longitude and a latitude.
+    """
     rows = [dialect.numbers(line) for line in lines]
     kinds = [tuple(number is not None for number in row) for row in rows]
     ((usual, _),) = Counter(kind for kind in kinds if sum(kind) >= 3).most_common(1)
@@ -122,7 +151,13 @@ def _columns(
                 # Units may follow, on a line without numbers.
                 below = range(at + 1, start + 1)
                 first = next(i for i in below if _count(rows[i]) or _is_void(dialect, lines[i]))
-                return first, _without_words(source, dialect, lines[start], fields), len(usual)
+                fields = _without_words(source, dialect, lines[start], fields)
+                return (
+                    first,
+                    fields,
+                    len(usual),
+                    are_degrees(cells[fields["x"]], cells[fields["y"]]),
+                )
     _check_header(source, dialect, lines[:start], numeric, len(usual))
     # A line with words is a title. One without is a point that lacks a value.
     while start and _count(rows[start - 1]) >= 2 and not re.search(r"[^\W\deE]", lines[start - 1]):
@@ -133,7 +168,7 @@ def _columns(
     if is_numbering and (table[1:] % 1 > 0).any():
         start, table = start + 1, table[1:]
     fields = _guess(source, table[:, numeric])
-    return start, {field: numeric[at] for field, at in fields.items()}, len(usual)
+    return start, {field: numeric[at] for field, at in fields.items()}, len(usual), False
 
 
 def _is_void(dialect: _Dialect, line: str) -> bool:
