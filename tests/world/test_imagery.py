@@ -243,3 +243,20 @@ def test_landsat_over_its_elevation_is_what_rasterio_samples(renderer):
         expected = np.moveaxis(file.read((3, 2, 1))[:, 20:321, 20:321], 0, 2)
     color = renderer.render(scene, camera, view="unlit").color[..., :3]
     assert abs(color.astype(int) - expected).max() <= 1
+
+
+def test_an_image_without_a_system_is_in_that_of_the_heights(tmp_path):
+    degrees = north_up(15, 47, 1e-4)
+    heights = write_raster(tmp_path / "h.tif", np.zeros((50, 50), "f4"), degrees, 4326)
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 50, 50), "u1")
+    pages = []
+    for crs in 4326, None:
+        image = write_raster(tmp_path / f"{crs}.tif", pixels, degrees, crs)
+        geometry = vm.Terrain(heights, image=image).geometry("z")
+        pages.append([geometry.read_page(i).tobytes() for i in range(len(geometry.page_kinds))])
+    assert pages[0] == pages[1]
+
+
+def test_an_array_with_its_bands_first_is_refused():
+    with pytest.raises(vm.InputError, match="bands first"):
+        vm.Imagery(np.zeros((3, 40, 50), "u1"))

@@ -17,6 +17,7 @@ from support.maps import (
     landscape,
     map_scene,
     north_up,
+    pixel_places,
     pyproj,
     rasterio,
     write_landscape,
@@ -25,8 +26,10 @@ from support.maps import (
 )
 
 import vastmesh as vm
-from vastmesh.world.rasters.files import FileRaster
+from vastmesh.world.rasters import sketch
+from vastmesh.world.rasters.files import FileRaster, open_rasters
 from vastmesh.world.rasters.grid import Window
+from vastmesh.world.rasters.mosaic import Mosaic
 from vastmesh.world.terrain import gridding, terrain
 from vastmesh.world.terrain.heights import StreamedHeights
 from vastmesh.world.terrain.lod import survey
@@ -434,3 +437,51 @@ def test_a_prj_beside_a_raster_gives_its_system(tmp_path, driver, dialect):
     (tmp_path / "a.prj").write_text("nonsense")
     with pytest.raises(vm.FileError, match="prj beside"):
         vm.Terrain(path)
+
+
+def test_a_slope_runs_on_evenly_from_one_resolution_to_another(tmp_path):
+    rasters = []
+    for west, cell in (WEST, 10), (WEST + 600, 30), (WEST + 1200, 20):
+        transform = north_up(west, NORTH, cell)
+        east, north = pixel_places(transform, (600 // cell, 600 // cell))
+        plane = 0.3 * (east - WEST) + 0.2 * (north - NORTH)
+        rasters.append(write_raster(tmp_path / f"{cell}.tif", plane, transform))
+    heights = vm.Terrain(rasters).heights
+    np.testing.assert_allclose(np.diff(heights), 3, atol=1e-3)
+    np.testing.assert_allclose(np.diff(heights, axis=0), -2, atol=1e-3)
+
+
+def test_depths_lie_below_zero(tmp_path):
+    path = write_raster(tmp_path / "a.tif", NOISE, TEN_METRES, "EPSG:32633+5715")
+    np.testing.assert_array_equal(vm.Terrain(path).heights, -NOISE)
+
+
+@pytest.mark.parametrize("cell", [1 / 3600, 0.00083333333, 1 / 240, 1 / 10800])
+def test_degrees_without_a_system_are_not_taken_for_metres(tmp_path, cell):
+    path = write_raster(tmp_path / "a.asc", NOISE, north_up(15, 47, cell), None, "AAIGrid")
+    with pytest.raises(vm.InputError, match="seem to be degrees"):
+        vm.Terrain(path)
+    assert vm.Terrain(path, crs=4326).crs == UTM and vm.Terrain(path, 30).spacing == (30, 30)
+    scan = write_raster(tmp_path / "b.tif", NOISE, north_up(15, 47, round(cell, 2) or 0.005), None)
+    assert vm.Terrain(scan).crs is None
+
+
+@pytest.mark.parametrize(("name", "hint"), [("a.hgt", "N46E007"), ("N46E007.hgt.gz", "unpack")])
+def test_a_download_that_gdal_does_not_know_gets_a_hint(tmp_path, name, hint):
+    (tmp_path / name).write_bytes(bytes(100))
+    with pytest.raises(vm.FileError, match=hint):
+        vm.Terrain(tmp_path / name)
+
+
+@pytest.mark.parametrize("has_overviews", [False, True])
+def test_a_sketch_decodes_no_more_than_it_may(tmp_path, monkeypatch, has_overviews):
+    ramp = np.add.outer(np.arange(512), 2 * np.arange(1024)).astype("i2")
+    options = {"driver": "COG", "blocksize": 128} if has_overviews else {}
+    options = options or {"tiled": True, "blockxsize": 16, "blockysize": 16}
+    mosaic = Mosaic(open_rasters([write_raster(tmp_path / "a.tif", ramp, TEN_METRES, **options)]))
+    monkeypatch.setattr(sketch, "MAX_DECODED_PIXELS", ramp.size // 8)
+    (rough,) = sketch.sketch_of(mosaic, 128).rasters
+    assert rough.samples.size == 128 * 64 if has_overviews else 100 < rough.samples.size <= 256
+    rows, columns = np.indices(rough.grid.shape)
+    x, y = mosaic.rasters[0].grid.to_pixels(*rough.grid.to_map(columns, rows))
+    assert np.nanmedian(abs(rough.samples[0] - y - 2 * x)) <= 1.5

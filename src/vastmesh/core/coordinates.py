@@ -4,11 +4,14 @@ Map coordinates are always (east, north) or (longitude, latitude), whatever orde
 definition gives its axes.
 """
 
+import threading
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from cachetools import LRUCache, cached
 from numpy.typing import ArrayLike
 
 from vastmesh.core.arrays import Array
@@ -30,6 +33,13 @@ MAX_SCALE_ERROR = 0.04
 
 _EARTH_RADIUS_M = 6.378e6
 _UTM_REACH_DEGREES = 9  # From the central meridian at the equator, where the scale is 1.2% off.
+
+_Value = TypeVar("_Value")
+
+
+def _cached_for_pairs(make: Callable[["CRS", "CRS"], _Value]) -> Callable[["CRS", "CRS"], _Value]:
+    """A system's own hash writes out its WKT, and comparing two may search PROJ's database."""
+    return cached(LRUCache(256), lambda a, b: (a.srs, b.srs), threading.Lock())(make)
 
 
 def checked_crs(value: CrsLike) -> "CRS":
@@ -70,7 +80,7 @@ def crs_text(crs: "CRS | None") -> str | None:
 
 def is_same(a: "CRS | None", b: "CRS | None") -> bool:
     """Return whether eastings and northings mean the same in both. No system is taken for any."""
-    return a is b or not (a and b) or _horizontal(a).equals(_horizontal(b), ignore_axis_order=True)
+    return a is b or not (a and b) or _are_equal(a, b)
 
 
 def unit_m(crs: "CRS") -> float:
@@ -82,6 +92,11 @@ def height_unit_m(crs: "CRS") -> float:
     """Like `unit_m`, but a system with a vertical axis has that axis's unit."""
     axes = crs.axis_info
     return float(axes[2].unit_conversion_factor) if len(axes) > 2 else unit_m(crs)
+
+
+def counts_depths(crs: "CRS") -> bool:
+    """Return whether a system has a vertical axis that points down."""
+    return any(axis.direction == "down" for axis in crs.axis_info)
 
 
 def lonlat_crs(crs: "CRS") -> "CRS":
@@ -176,7 +191,12 @@ def _horizontal(crs: "CRS") -> "CRS":
     return crs.sub_crs_list[0] if crs.is_compound else crs
 
 
-@lru_cache(64)
+@_cached_for_pairs
+def _are_equal(a: "CRS", b: "CRS") -> bool:
+    return _horizontal(a).equals(_horizontal(b), ignore_axis_order=True)
+
+
+@_cached_for_pairs
 def _transformer(source: "CRS", target: "CRS") -> "Transformer":
     import pyproj
 

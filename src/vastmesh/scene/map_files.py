@@ -13,27 +13,19 @@ from vastmesh.scene.scene import Scene
 from vastmesh.world import Imagery, Terrain
 
 ELEVATION_SUFFIXES = (
-    ".tif",
-    ".tiff",
-    ".vrt",
-    ".hgt",
-    ".asc",
-    ".dem",
-    ".img",
-    ".bil",
-    ".npy",
-    ".png",
+    *(".tif", ".tiff", ".vrt", ".hgt", ".hgt.zip", ".asc", ".dem", ".img", ".bil", ".flt"),
+    *(".dt0", ".dt1", ".dt2", ".grd", ".nc", ".gpkg", ".npy", ".png"),
 )
 
 
 def is_elevation_file(path: PathLike) -> bool:
     """A text `.asc` is a grid if it starts as one does, since point clouds use that name too."""
     name = os.fspath(path)
-    suffix = Path(urlsplit(name).path if is_url(name) else name).suffix.lower()
-    if suffix == ".asc" and os.path.isfile(name):
+    ending = (urlsplit(name).path if is_url(name) else name).lower()
+    if ending.endswith(".asc") and os.path.isfile(name):
         with open(name, "rb") as file:
             return b"ncols" in file.read(256).lower()
-    return suffix in ELEVATION_SUFFIXES
+    return ending.endswith(ELEVATION_SUFFIXES)
 
 
 @dataclass(frozen=True)

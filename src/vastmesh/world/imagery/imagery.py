@@ -22,6 +22,7 @@ from vastmesh.world.rasters.sketch import sketch_of
 _RGB = ("red", "green", "blue")
 _PERCENTILES = (2, 98)
 _SAMPLE_SIDE = 512
+_MOST_LEADING_BANDS = 16
 _LEAST_CACHED_PIXELS = 1 << 22
 
 
@@ -155,6 +156,11 @@ class Imagery:
         count = pixels.shape[2]
         if not pixels.size:
             raise InputError(f"image must have pixels, and its shape is {pixels.shape}")
+        if count > 4 and len(pixels) < min(*pixels.shape[1:], _MOST_LEADING_BANDS):
+            raise InputError(
+                f"image must be (rows, columns, bands), and {pixels.shape} seems to have its bands "
+                "first: pass np.moveaxis(image, 0, -1)"
+            )
         self._check_bands("the image", count)
         chosen = np.subtract(self.bands or (1, 2, 3)[: 3 if count >= 3 else 1], 1)
         return ArrayRaster(

@@ -28,6 +28,11 @@ _TIMEOUT_S = 20
 _RETRIES = 3
 _FIRST_PAUSE_S = 0.05
 _LEAST_CACHED_HASH_BYTES = 4 * MIB
+_HINTS = {
+    ".hgt": "an SRTM tile must be whole, and have the name of its place, such as N46E007.hgt",
+    ".gz": "unpack it first",
+    ".zip": "unpack it first",
+}
 
 
 def import_rasterio(name: object) -> Any:
@@ -115,6 +120,8 @@ class Dataset:
             finally:
                 self._check_unchanged()
         reason = self._remote.without_secrets(reason) if self._remote else reason
+        if "not recognized" in reason:
+            reason = _HINTS.get(Path(self.name).suffix.lower(), reason)
         raise FileError(f"cannot read {self.name}: {reason}")
 
     @cached_property

@@ -14,7 +14,7 @@ import numpy as np
 
 from vastmesh.asset.file.storage import StorageOptions, absolute_address, is_url
 from vastmesh.core.arrays import Array
-from vastmesh.core.coordinates import checked_crs, height_unit_m
+from vastmesh.core.coordinates import checked_crs, counts_depths, height_unit_m
 from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.files import PathLike
 from vastmesh.world.rasters.datasets import Dataset, import_rasterio, options_for
@@ -95,7 +95,8 @@ class FileRaster(Raster):
         band, crs = self.bands[self.chosen[0] - 1], self.grid.crs
         unit = _UNITS_M.get(band.unit.lower().replace("_", " ").replace("-", " ").strip())
         unit_m = unit or (height_unit_m(crs) if crs else None)
-        return replace(self, scale=band.scale, offset=band.offset, nodata=nodata, unit_m=unit_m)
+        heights = replace(self, scale=band.scale, offset=band.offset, nodata=nodata, unit_m=unit_m)
+        return heights.times(-1) if crs and counts_depths(crs) else heights
 
     def as_colors(self, chosen: tuple[int, ...], *, with_palette: bool) -> "FileRaster":
         palette = None
@@ -185,7 +186,11 @@ def open_rasters(
 
 def _described(dataset: Dataset, file: Any) -> FileRaster:
     if not file.count or "complex" in file.dtypes[0]:
-        inner = f"; it holds {', '.join(file.subdatasets)}" if file.subdatasets else ""
+        inner = (
+            f"; take one of {', '.join(file.subdatasets)} out with gdal_translate"
+            if file.subdatasets
+            else ""
+        )
         raise FileError(f"{dataset.name} has no band of real numbers{inner}")
     is_placed = not file.transform.is_identity
     if not is_placed and (file.gcps[0] or file.rpcs):

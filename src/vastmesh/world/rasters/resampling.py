@@ -3,7 +3,7 @@
 import numpy as np
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import allocating_kernel
+from vastmesh.core.jit import allocating_kernel, ieee_helper
 
 _SUBPIXELS = 65536.0
 """Places are rounded to this fraction of a pixel, so that a centre gives its exact value."""
@@ -17,6 +17,7 @@ def resample(
     step: int,
     target_corner: tuple[int, int],
     target: Array,
+    extrapolates: bool,
 ) -> None:
     """Write each pixel of `target` that lies in a known pixel of `source`, and leave the others.
 
@@ -25,6 +26,7 @@ def resample(
         source_corner: The row and column of `source[:, 0, 0]`.
         lattice: (2, M, N): the source's column and row at every `step` pixels of the target.
         target_corner: The row and column of `target[:, 0, 0]`, from the lattice's first point.
+        extrapolates: Whether slopes go on over a source's outermost half pixel, or level off.
     """
     top, left = source_corner
     last_row, last_column = source.shape[1] - 1, source.shape[2] - 1
@@ -58,7 +60,13 @@ def resample(
                 north = nw + u * (ne - nw)
                 value = north + v * (sw + u * (se - sw) - north)
                 if np.isnan(value):
-                    if np.isnan(known[r1 if v >= 0.5 else r, c1 if u >= 0.5 else c]):
+                    near_row, near_column = int(r) + (v >= 0.5), int(c) + (u >= 0.5)
+                    if np.isnan(known[near_row, near_column]):
+                        continue
+                    if extrapolates:
+                        east = _change(known[near_row], near_column, u - (u >= 0.5))
+                        south = _change(known[:, near_column], near_row, v - (v >= 0.5))
+                        line[x] = known[near_row, near_column] + east + south
                         continue
                     total = weights = 0.0
                     for sample, weight in (
@@ -71,3 +79,13 @@ def resample(
                             total, weights = total + sample * weight, weights + weight
                     value = total / weights
                 line[x] = value
+
+
+@ieee_helper
+def _change(line: Array, at: int, step: float) -> float:
+    """Return the rise over a part of a pixel, by the slope on that side or else on the other."""
+    ahead = 1 if step > 0 else -1
+    for side in ahead, -ahead:
+        if 0 <= at + side < len(line) and not np.isnan(line[at + side]):
+            return float((np.float64(line[at + side]) - line[at]) * side * step)
+    return 0.0

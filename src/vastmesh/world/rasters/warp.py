@@ -38,7 +38,8 @@ class Warp:
         """Return (bands, rows, columns) floats, with NaN where no raster has a value."""
         values = np.full((self.mosaic.band_count, *window.shape), np.nan, self.mosaic.dtype)
         for sheet in self._sheets:
-            sheet.paint(window, values)
+            # A sheet that levelled off at its edge would leave a step against the next.
+            sheet.paint(window, values, extrapolates=len(self.mosaic.sheets) > 1)
         return values
 
     def tasks(self) -> list[Window]:
@@ -89,7 +90,7 @@ class _SheetWarp:
         else:
             self._step = self._lattice_step(pixels, found)
 
-    def paint(self, window: Window, values: Array) -> None:
+    def paint(self, window: Window, values: Array, *, extrapolates: bool) -> None:
         if (window & self.reach).is_empty:
             return
         if self.shift is not None:
@@ -103,12 +104,12 @@ class _SheetWarp:
         columns = np.arange(left, window.right + step, step, dtype=np.float64)
         lattice = (self._sources(*np.meshgrid(columns, rows)) + 0.5) / self.factor - 0.5
         reduced = self._sheet.grid.cut(Window.whole(self._sheet.grid.shape), self.factor)
-        wanted = window_around(lattice, 1) & Window.whole(reduced.shape).grown(1)
+        wanted = window_around(lattice, 1 + extrapolates) & Window.whole(reduced.shape).grown(1)
         if not wanted.is_empty:
             source = np.full((len(values), *wanted.shape), np.nan, values.dtype)
             self._sheet.read(self._enlarged(wanted, 0, 0), source, average=True)
             corner = (window.top - top, window.left - left)
-            resample(source, (wanted.top, wanted.left), lattice, step, corner, values)
+            resample(source, (wanted.top, wanted.left), lattice, step, corner, values, extrapolates)
 
     def _sources(self, columns: Array, rows: Array) -> Array:
         """Return where pixels of the grid lie in the sheet."""

@@ -4,6 +4,7 @@ import importlib.util
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from vastmesh.world.imagery.imagery import Imagery
 from vastmesh.world.rasters.files import addresses_in
 from vastmesh.world.rasters.grid import Grid, Shape
 from vastmesh.world.rasters.mosaic import Mosaic
+from vastmesh.world.terrain.gridding import declared
 
 ImageLike = Imagery | Array | PathLike | Sequence[PathLike] | bytes
 Picture = Array | Path | bytes
@@ -93,9 +95,12 @@ def appearance_of(
             return Appearance(_with_picture(material or DRAPED, image, grid.shape))
         image = Imagery(np.asarray(Texture(image).decoded()))
     if image.mosaic.is_placed:
-        for place in places if is_placed else places[1:]:
-            if found := image.mosaic.grid_in(place.crs, within=place):
-                return Appearance(drape=Drape(image, image.mosaic, found, place, material))
+        mosaics = [image.mosaic]
+        if image.mosaic.crs is None and source.crs:  # It is in the heights' system, or the grid's.
+            mosaics.insert(0, declared(image.mosaic, source.crs, None))
+        for mosaic, place in product(mosaics, places if is_placed else places[1:]):
+            if found := mosaic.grid_in(place.crs, within=place):
+                return Appearance(drape=Drape(image, mosaic, found, place, material))
         if is_placed:
             raise InputError(f"by its georeference, {image.name} lies outside the terrain")
     mosaic = _stretched_over(image.mosaic, source)

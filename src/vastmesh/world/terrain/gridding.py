@@ -61,6 +61,20 @@ def declared(mosaic: Mosaic, crs: "CRS", grid: Grid | None) -> Mosaic:
     return Mosaic(rasters)
 
 
+def check_not_in_degrees(mosaic: Mosaic) -> None:
+    """Refuse rasters that name no system, if their cells are arc seconds and no round length."""
+    grid = mosaic.sheets[0].grid
+    (x, y), cell = grid.map_from_pixel[:, 2], float(grid.cell[1])
+    ninths = cell * 3600 * 9
+    is_seconds = abs(ninths / max(round(ninths), 1) - 1) < 1e-4 and cell < 0.1
+    is_round = abs(float(f"{cell:.3g}") / cell - 1) < 1e-5
+    if mosaic.crs is None and is_seconds and not is_round and abs(x) <= 360 and abs(y) <= 90:
+        raise InputError(
+            f"{mosaic.name} names no coordinate system, and its cells of {cell:g} seem to be "
+            'degrees: give crs="EPSG:4326" if they are, and otherwise spacing='
+        )
+
+
 def source_grid(mosaic: Mosaic) -> Grid:
     """Return a mosaic's samples in its own system, north up unless it is rotated."""
     own = mosaic.sheets[0].grid

@@ -33,6 +33,7 @@ from vastmesh.world.rasters.mosaic import Mosaic
 from vastmesh.world.rasters.raster import ArrayRaster
 from vastmesh.world.terrain.appearance import ImageLike, appearance_of, checked_image
 from vastmesh.world.terrain.gridding import (
+    check_not_in_degrees,
     declared,
     heights_in,
     source_grid,
@@ -121,6 +122,8 @@ class Terrain:
             raise InputError(
                 "spacing= keeps a raster's samples as they are, and crs= would resample them"
             )
+        if not (crs or self._spacing):
+            check_not_in_degrees(mosaic)
         self._given = mosaic
         self.material = material
         self.image = None if image is None else checked_image(image, storage_options)
