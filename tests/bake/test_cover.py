@@ -84,7 +84,7 @@ def test_vertex_alpha_keeps_its_outline(baked, blend, cutoff):
         weights = trimesh.triangles.points_to_barycentric(
             cut.vertices[corners], np.c_[places, np.zeros(len(places))]
         )
-        is_shown = (weights * cut.colors[corners, 3]).sum(axis=1) >= 128
+        is_shown = (weights * cut.colors[corners, 3]).sum(axis=1) >= 127.5
         beyond = np.linalg.norm(places - 0.5, axis=1) - 0.3
         assert np.abs(beyond[is_shown != (beyond < 0)]).max(initial=0) < 0.006 + error
     assert cut.triangle_count < 4000

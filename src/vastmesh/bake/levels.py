@@ -10,7 +10,7 @@ from vastmesh.bake.cover.wholes import Level, cover_errors
 from vastmesh.bake.layers.within import find_layers
 from vastmesh.bake.plan import Plan
 from vastmesh.bake.simplification.simplify import GroupSettings, simplify_groups
-from vastmesh.bake.surface import DISTANCE, NO_WITNESS, Clusters, Surface
+from vastmesh.bake.surface import DISTANCE, Clusters, Surface
 from vastmesh.core.arrays import Array
 from vastmesh.core.pages.layout import ROOT_ERROR
 
@@ -39,9 +39,10 @@ def build_levels(
     encoded: list[EncodedGroups] = []
     levels: list[Level] = []
     key, seen = plan.first_key, surface._replace(colors=plan.looks.seen(surface.colors))
+    has_layers = bool(surface.layers[:, 3].any())
     while len(clusters.meshes) and len(encoded) != plan.level_count:
         if encoded or plan.first_level:  # `ingest` has searched the source.
-            find_layers(surface, clusters, surface.points, plan)
+            has_layers |= find_layers(surface, clusters, surface.points, plan)
         if plan.level_count is None:
             levels.append(Level(surface, clusters, plan.meshes))
         grouped = group_clusters(surface, clusters)
@@ -54,7 +55,7 @@ def build_levels(
         is_short_step = (before <= _SHORT_STEP_TRIANGLES) & (level >= _SHORT_STEP_LEVEL)
         shares = np.where(is_short_step, _SHORT_STEP_SHARE, _FIRST_SHARE if is_long_step else 0.5)
         units = plan.units[plan.meshes.searchsorted(meshes)]
-        settings = GroupSettings(shares, units, plan.looks.textured)
+        settings = GroupSettings(shares, units, plan.looks.textured, has_layers)
         simplified = simplify_groups(seen, grouped, settings)
         errors = simplified.errors[:, DISTANCE]
         if plan.level_count is None:
@@ -63,7 +64,7 @@ def build_levels(
         encoded[-1].groups["distance"] = errors
         encoded[-1].groups["error"] = np.maximum(errors, simplified.cover_errors)
 
-        order = np.arange(simplified.starts[-1], dtype=np.uint32)
+        order = simplified.triangles.witness_rows[: simplified.starts[-1]]  # They count up.
         blocks = Blocks(order, simplified.starts, meshes, batch.keys, simplified.errors)
         clusters = cluster_blocks(surface, simplified.triangles, blocks)
         if errors.max() == ROOT_ERROR:
@@ -78,8 +79,7 @@ def build_levels(
 
 def _is_even(source: Clusters) -> bool:
     """Return whether few of a cell's source triangles are slivers, which alone have witnesses."""
-    sample = source.witnesses[::16, 0, 0]
-    return bool(np.count_nonzero(sample != NO_WITNESS) <= _MOST_SLIVERS * len(sample))
+    return bool(np.count_nonzero(source.witness_rows) <= _MOST_SLIVERS * len(source.corners))
 
 
 def _mesh_totals(meshes: Array, starts: Array) -> Array:

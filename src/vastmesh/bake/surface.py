@@ -53,9 +53,11 @@ class Triangles(NamedTuple):
     """(T,) uint32."""
     faces: Array
     """(T,) uint32 source face ids; no rows once simplified."""
+    witness_rows: Array
+    """(T,) uint32: each one's row of `witnesses`, which are too large to reorder."""
     witnesses: Array
-    """(T, K, 3) float64: the source points that lie farthest from each triangle, of those that were
-    measured against it. Unused places start with `NO_WITNESS`. There may be no rows."""
+    """(N, K, 3) float64: the source points that lie farthest from a triangle, of those that were
+    measured against it. Unused places start with `NO_WITNESS`."""
 
 
 class Clusters(NamedTuple):
@@ -81,7 +83,13 @@ class Clusters(NamedTuple):
     """(T, 3) uint8 vertex numbers within the cluster."""
     materials: Array
     faces: Array
+    witness_rows: Array
     witnesses: Array
+
+    def compacted(self) -> "Clusters":
+        """Return these with the witnesses of each triangle in turn, and no others."""
+        rows = np.arange(len(self.corners), dtype=np.uint32)
+        return self._replace(witness_rows=rows, witnesses=take(self.witnesses, self.witness_rows))
 
     def take(self, order: Array) -> "Clusters":
         """Return the clusters that `order` lists."""
@@ -95,7 +103,11 @@ class Clusters(NamedTuple):
             self.boxes[order],
             self.wide[order],
             vertices.of(self.wedges),
-            *(triangles.of(a) for a in (self.corners, self.materials, self.faces, self.witnesses)),
+            triangles.of(self.corners),
+            triangles.of(self.materials),
+            triangles.of(self.faces),
+            triangles.of(self.witness_rows),
+            self.witnesses,
         )
 
 

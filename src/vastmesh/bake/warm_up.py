@@ -23,7 +23,7 @@ from vastmesh.bake.levels import group_batch
 from vastmesh.bake.plan import Looks, Plan
 from vastmesh.bake.simplification.simplify import GroupSettings, simplify_groups
 from vastmesh.bake.subprocesses import skip_scipy
-from vastmesh.bake.surface import ERROR_COLUMNS, Clusters, Surface
+from vastmesh.bake.surface import ERROR_COLUMNS, NO_WITNESS, Clusters, Surface
 from vastmesh.core.meshes.model import Model
 from vastmesh.core.meshes.shapes import bumpy_sphere
 
@@ -52,13 +52,14 @@ def _one_triangle() -> tuple[Surface, Grouped]:
         corners=np.array([[0, 1, 2]], np.uint8),
         materials=zero,
         faces=zero,
-        witnesses=np.empty((0, 1, 3)),
+        witness_rows=zero,
+        witnesses=np.full((1, 1, 3), float(NO_WITNESS)),
     )
     return surface, Grouped(clusters, np.array([0, 1]), loose=False)
 
 
 def _simplification() -> None:
-    settings = GroupSettings(np.array([0.5]), np.ones((1, 3)), textured=False)
+    settings = GroupSettings(np.array([0.5]), np.ones((1, 3)), textured=False, has_layers=False)
     simplify_groups(*_one_triangle(), settings)
 
 

@@ -125,7 +125,10 @@ def cluster_blocks(surface: Surface, triangles: Triangles, blocks: Blocks) -> Cl
         out.wide[:found],
         out.wedges[: out.vertex_starts[found]],
         out.corners,
-        *(take(a, out.order) for a in (materials, triangles.faces, triangles.witnesses)),
+        take(materials, out.order),
+        take(triangles.faces, out.order),
+        take(triangles.witness_rows, out.order),
+        triangles.witnesses,
     )
 
 

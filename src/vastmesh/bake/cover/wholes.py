@@ -44,6 +44,7 @@ _CONVERGED_WIDTHS, _CONVERGED_SHARE = 0.25, 0.03
 _LEAST_REFERENCE = 256
 _MOST_FLATNESS = 5.0
 _SAMPLES = np.arange(64)
+_NO_WITNESSES = np.empty((0, 1, 3))
 _MOST_CHECKED = 4096
 """Triangles. A level with more is too costly to keep for good."""
 
@@ -52,14 +53,17 @@ class Level:
     """A copy of what is needed of one level of some meshes. Its arrays have a row for each mesh."""
 
     def __init__(self, surface: Surface, clusters: Clusters, meshes: Array) -> None:
-        self._points = take(surface.wedge_points, clusters.wedges)
-        self._places = take(surface.points, self._points)
-        self._clusters = clusters._replace(witnesses=clusters.witnesses[:0].copy())
+        self._clusters = clusters._replace(witnesses=_NO_WITNESSES)
         self._firsts = clusters.meshes.searchsorted(meshes)
         self._ends = clusters.meshes.searchsorted(meshes, "right")
         self._starts = clusters.triangle_starts[self._firsts]
         self.counts = clusters.triangle_starts[self._ends] - self._starts
-        self.distances = self._reduced(np.maximum, clusters.errors[:, DISTANCE])
+        if self.counts.min() <= MAX_CANVAS_TRIANGLES:
+            self._points = take(surface.wedge_points, clusters.wedges)
+            self._places = take(surface.points, self._points)
+
+    def distances(self) -> Array:
+        return self._reduced(np.maximum, self._clusters.errors[:, DISTANCE])
 
     def mean_changes(self) -> Array:
         """Return the change of cover that the patches have recorded since the source."""
@@ -151,10 +155,13 @@ def _reference(levels: list[Level]) -> _Reference:
     covers, widths = np.zeros(views.shape[:2]), np.full(count, np.inf)
     least_counts, is_open = np.full(count, _LEAST_REFERENCE), np.ones(count, np.bool_)
     for number, level in reversed(list(enumerate(levels))):
-        is_due = (level.counts >= least_counts) & (level.distances <= _CONVERGED_WIDTHS * widths)
         finer = levels[number - 1].counts if number else np.inf
         is_finest = (finer > MAX_CANVAS_TRIANGLES) & (level.counts > 0)
-        is_due = is_open & (is_due | is_finest) & (level.counts <= MAX_CANVAS_TRIANGLES)
+        is_due = is_open & (level.counts <= MAX_CANVAS_TRIANGLES)
+        if not (is_due := is_due & (is_finest | (level.counts >= least_counts))).any():
+            continue
+        distances = level.distances()
+        is_due &= is_finest | (distances <= _CONVERGED_WIDTHS * widths)
         if not len(chosen := np.flatnonzero(is_due)):
             continue
         if len(new := chosen[~views[chosen, 0].any(axis=1)]):
@@ -165,7 +172,7 @@ def _reference(levels: list[Level]) -> _Reference:
         widths[chosen] = np.where(found > 0, seen * scales / (found + 1e-30), np.inf).min(axis=1)
         has_converged = (np.abs(found - covers[chosen]) <= _CONVERGED_SHARE * scales).all(axis=1)
         shares = np.where(has_converged, _CONVERGED_WIDTHS, _TRUSTED_WIDTHS)
-        is_open[chosen] = level.distances[chosen] > shares * widths[chosen]
+        is_open[chosen] = distances[chosen] > shares * widths[chosen]
         numbers[chosen], covers[chosen] = number, found
         least_counts[chosen] = 3 * level.counts[chosen]
         if len(last := np.flatnonzero(is_open & is_finest & is_due)):

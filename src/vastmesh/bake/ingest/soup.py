@@ -53,8 +53,9 @@ def ingest(soup: Array, counts: Array, plan: Plan, halo: Halo) -> tuple[Surface,
     points, source_points, ranks, corner_points = _points(
         _corner_positions(soup, order, halo), halo.rooms, counts, units
     )
-    witnesses, coarse = np.empty((len(soup), 1, 3)), len(soup) < _COARSE_TRIANGLES * len(meshes)
-    witnessed = _choose_witnesses(source_points, corner_points, coarse, witnesses)
+    witness_rows, witnesses = np.empty(len(soup), np.uint32), np.empty((len(soup) + 1, 1, 3))
+    coarse = len(soup) < _COARSE_TRIANGLES * len(meshes)
+    witness_count = _choose_witnesses(source_points, corner_points, coarse, witness_rows, witnesses)
     locked = np.zeros(len(points), np.bool_)
     locked[corner_points[3 * len(soup) :]] = True
     corner_wedges, *wedges = _wedges(soup, order, source_points, corner_points)
@@ -64,7 +65,8 @@ def ingest(soup: Array, counts: Array, plan: Plan, halo: Halo) -> tuple[Surface,
         corner_wedges.reshape(-1, 3),
         field_of(soup, "material", order),
         field_of(soup, "face", order),
-        witnesses if witnessed else witnesses[:0].copy(),
+        witness_rows,
+        witnesses[:witness_count].copy(),
     )
     in_order = blocks._replace(order=np.arange(len(soup), dtype=np.uint32))
     clusters = cluster_blocks(surface, triangles, in_order)
@@ -183,26 +185,26 @@ def _find_centers(words: Array, centers: Array) -> None:
 
 @kernel
 def _choose_witnesses(
-    source_points: Array, corner_points: Array, coarse: bool, witnesses: Array
+    source_points: Array, corner_points: Array, coarse: bool, rows: Array, witnesses: Array
 ) -> int:
-    """Fill in each triangle's witness, and return the count of witnesses.
+    """Fill in each triangle's witness, and return the count of rows. Row 0 stands for none.
 
     Vertices alone do not sample a `coarse` mesh or a sliver well enough, so those get the middle of
     their longest edge.
     """
-    count = 0
-    for t in range(len(witnesses)):
+    count, witnesses[0, 0, 0] = 1, NO_WITNESS
+    for t in range(len(rows)):
         a, b = (
             row(source_points, corner_points[3 * t]),
             row(source_points, corner_points[3 * t + 1]),
         )
         c = row(source_points, corner_points[3 * t + 2])
         total = add(add(a, b), c)
-        witnesses[t, 0, 0] = NO_WITNESS
+        rows[t] = 0
         if coarse or is_sliver(a, b, c):
             bc, ca, ab = squared_distance(b, c), squared_distance(c, a), squared_distance(a, b)
             longest = greater(greater(bc, ca), ab)
             middle = scaled(sub(total, a if longest == bc else b if longest == ca else c), 0.5)
-            witnesses[t, 0, 0], witnesses[t, 0, 1], witnesses[t, 0, 2] = middle
-            count += 1
+            witnesses[count, 0, 0], witnesses[count, 0, 1], witnesses[count, 0, 2] = middle
+            rows[t], count = count, count + 1
     return count

@@ -80,14 +80,16 @@ class _Sighting(NamedTuple):
     """One of them has another owner."""
 
 
-def mark_layers(faces: Faces, layers: Array, stretch: int = STRETCH_TRIANGLES) -> None:
+def mark_layers(faces: Faces, layers: Array, stretch: int = STRETCH_TRIANGLES) -> bool:
     """Fill in `layers`, as in `Surface.layers`, testing a `stretch` of triangles at a time.
 
     If the faces have `reaches`, only layers between owners count, and places are whole numbers.
+    Returns whether any stretch lies on a layer.
     """
     leaf_count = 1 << ((len(faces.points) - 1) // _LEAF_TRIANGLES).bit_length()
     queue, is_queued = np.empty(leaf_count, np.int64), np.zeros(leaf_count, np.bool_)
     _search(faces, stretch, np.empty((2 * leaf_count, 8)), queue, is_queued, layers)
+    return bool(is_queued.any())
 
 
 @kernel

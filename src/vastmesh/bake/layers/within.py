@@ -14,8 +14,8 @@ _RIM_STRETCH = 4
 
 def find_layers(
     surface: Surface, clusters: Clusters, places: Array, plan: Plan, guests: Array | None = None
-) -> None:
-    """Add to `surface.layers` for the points at `places` that lie on a layer.
+) -> bool:
+    """Add to `surface.layers` for points at `places` that lie on a layer. Return whether any do.
 
     `guests` is a soup of the triangles near by that other jobs have, if the job is one cell.
     """
@@ -24,7 +24,7 @@ def find_layers(
     if guests is not None:
         is_mixed |= (guests["material"] != materials[0]).any()
     if not (plan.looks.textured or len(surface.colors) or is_mixed):
-        return
+        return False
     wedges = corner_values(clusters, clusters.wedges)
     faces = Faces(
         places,
@@ -39,8 +39,10 @@ def find_layers(
         others = others._replace(points=others.points + np.uint32(len(places)))
         faces = Faces(*map(np.concatenate, zip(faces, others, strict=True)))
         layers = np.concatenate([layers, np.zeros((len(others.places), 4), np.float32)])
-    mark_layers(_as_seen(faces, plan.looks), layers)
-    surface.layers[:] = layers[: len(places)]
+    is_found = mark_layers(_as_seen(faces, plan.looks), layers)
+    if layers is not surface.layers:
+        surface.layers[:] = layers[: len(places)]
+    return is_found
 
 
 def corner_rooms(soup: Array, units: Array, looks: Looks) -> Array:

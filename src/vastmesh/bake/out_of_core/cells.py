@@ -9,6 +9,7 @@ Each slab of source faces becomes one file: the starts of its runs, then the run
 the slab's triangles that belong to cell c, and run 2 c + 1 those that are guests there.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -30,6 +31,7 @@ from vastmesh.core.jit import (
     Vector,
     add,
     dot,
+    greater,
     inlined,
     kernel,
     lesser,
@@ -182,21 +184,24 @@ def _find_runs(words: Array, units: Array, planes: Array, runs: Array, sizes: Ar
                 _times(a, to_steps), _times(b, to_steps), _times(c, to_steps)
             )
             arm = _times(scaled(normal, REACH * longest), to_units)
-        a, b, c = _on_step(a, step), _on_step(b, step), _on_step(c, step)
-        places = a, b, c, add(center, arm), sub(center, arm)
-        inside = False
-        for attempt in range(2):  # Neighbours in a file mostly lie in the last triangle's ball.
-            inside = True
-            for place in places:
-                inside &= squared_distance(place, anchor) < room * room - 1
-            if inside or attempt:
-                break
+        # No corner moves by more than a step when it is rounded.
+        spread = greater(squared_distance(a, center), squared_distance(b, center))
+        spread = greater(greater(spread, squared_distance(c, center)), dot(arm, arm))
+        spread = math.sqrt(spread) + step + 1
+        # Neighbours in a file mostly lie in the last triangle's ball.
+        inside = math.sqrt(squared_distance(center, anchor)) + spread < room
+        if not inside:
             anchor = center
             cell, room = descend(planes, anchor)
+            inside = spread < room
         runs[t, 0], runs[t, 1] = 2 * cell, -1
         sizes[2 * cell] += 1
         count = 1
-        for k in range(0 if inside else place_count):
+        if inside:
+            continue
+        a, b, c = _on_step(a, step), _on_step(b, step), _on_step(c, step)
+        places = a, b, c, add(center, arm), sub(center, arm)
+        for k in range(place_count):
             run = 2 * descend(planes, places[k])[0] + 1
             is_new = run != 2 * cell + 1
             for earlier in range(1, count):

@@ -26,7 +26,7 @@ CHUNK_TRIANGLES = 1 << 17
 
 _LEVELS_PER_ROUND = 3
 _SAMPLES_PER_CELL = 256
-_LEAST_SAMPLES = 1 << 15
+_LEAST_SAMPLES = 1 << 13
 _KEYS_PER_JOB = 1 << 24
 _SHEARS = (
     np.array([[1, 0.5, -0.3], [0, 1, 0.4], [0, 0, 1]]),

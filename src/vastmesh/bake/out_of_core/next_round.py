@@ -20,7 +20,7 @@ def save_for_next_round(place: Place, surface: Surface, clusters: Clusters) -> N
     ]
     vertices += [take(a, clusters.wedges) for a in (surface.normals, surface.colors, surface.uvs)]
     numbers = np.arange(len(points), dtype=np.uint32)
-    save_arrays(place, [*vertices, *clusters._replace(wedges=numbers)])
+    save_arrays(place, [*vertices, *clusters.compacted()._replace(wedges=numbers)])
 
 
 def load_from_last_round(chosen: dict[Place, Array], box: Array) -> tuple[Surface, Clusters]:
@@ -32,7 +32,7 @@ def load_from_last_round(chosen: dict[Place, Array], box: Array) -> tuple[Surfac
     for place, numbers in chosen.items():
         if len(numbers):
             vertices, clusters = _read(place)
-            cluster_parts.append(clusters.take(numbers))
+            cluster_parts.append(clusters.take(numbers).compacted())
             vertex_parts.append([take(array, cluster_parts[-1].wedges) for array in vertices])
     positions, source_points, layers, normals, colors, uvs = map(
         np.concatenate, zip(*vertex_parts, strict=True)
@@ -70,7 +70,8 @@ def _joined(parts: list[Clusters]) -> Clusters:
             )
             parts[i] = part._replace(witnesses=padded)
     starts = [offsets_of(np.concatenate([np.diff(part[i]) for part in parts])) for i in (0, 1)]
-    return Clusters(*starts, *map(np.concatenate, list(zip(*parts, strict=True))[2:]))
+    whole = Clusters(*starts, *map(np.concatenate, list(zip(*parts, strict=True))[2:]))
+    return whole._replace(witness_rows=np.arange(len(whole.corners), dtype=np.uint32))
 
 
 def _used_elsewhere(points: Array, chosen: dict[Place, Array], box: Array) -> Array:

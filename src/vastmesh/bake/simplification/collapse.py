@@ -90,6 +90,8 @@ def collapse_to(
     It leaves the last triangle, and stops early at a leap in cost.
     """
     points, buckets, coarse = patch.points, patch.buckets, count <= FEW_TRIANGLES
+    uvs, colors = surface.uvs, surface.colors
+    seamed = len(uvs) + len(colors) > 0
     for bucket in range(BUCKET_COUNT):
         buckets[bucket] = END
     for p in range(point_count):
@@ -114,13 +116,13 @@ def collapse_to(
             if _bucket(cost) > bucket:
                 _enqueue(points, buckets, u, _bucket(cost))
                 continue
-        v, full, costs, dying = _choose(surface, textured, coarse, patch, u, cost, bucket)
+        v, full, costs, dying = _choose(uvs, colors, textured, coarse, patch, u, cost, bucket)
         part = patch.parts[points[u].part]
         vanishes = (part.partner >= 0) & (full >= part.price)
         if vanishes:
             full, costs = part.price, CollapseCost(part.price, 0.0, 0.0, 0.0)
         if _bucket(full) > bucket:
-            points[u].blocked_until = _bucket(full)
+            points[u].blocked_until, points[u].target = _bucket(full), v
             _enqueue(points, buckets, u, min(_bucket(full), bucket + _RETRY_BUCKETS))
         elif _is_leap(costs, worst, error, count / first_count):
             break
@@ -128,7 +130,7 @@ def collapse_to(
             if vanishes:
                 dying = remove_part(patch, part)
             else:
-                _merge(surface, patch, u, v)
+                _merge(surface.wedge_points, surface.normals, seamed, patch, u, v)
             worst = CollapseCost(
                 greater(worst.cost, costs.cost),
                 greater(worst.distance, costs.distance),
@@ -176,17 +178,28 @@ def _choose_target(patch: Patch, u: int) -> float:
 
 @inlined
 def _choose(
-    surface: Surface, textured: bool, coarse: bool, patch: Patch, u: int, cost: float, bucket: int
+    uvs: Array,
+    colors: Array,
+    textured: bool,
+    coarse: bool,
+    patch: Patch,
+    u: int,
+    cost: float,
+    bucket: int,
 ) -> tuple[int, float, CollapseCost, int]:
     """Try the target of `u`, whose quick `cost` is given, then others if it is past `bucket`.
 
-    Returns the best one, its full cost, the parts of that, and how many triangles it removes.
+    Returns the best one, its full cost or a bound past `bucket`, the parts of that,
+    and how many triangles it removes.
     """
     points, corners = patch.points, patch.corners
     v, link, behind, trials = points[u].target, points[u].fan, False, 0
     best = (v, np.inf, CollapseCost(0.0, 0.0, 0.0, 0.0), 0)
     while True:
-        if cost < best[1] and (trials == 0 or v != best[0]):
+        is_better = cost < best[1] and (trials == 0 or v != best[0])
+        if is_better and _bucket(cost) > bucket:  # It can be inspected when its turn comes.
+            best = (v, cost, best[2], 0)
+        elif is_better:
             trials += 1
             tangle, lost, reach, dying = _inspect(points, corners, u, v)
             edge = squared_distance(xyz(points[u]), xyz(points[v]))
@@ -197,9 +210,9 @@ def _choose(
             cost += shading_weight(points[u], points[v]) * greater(reach - 16 * edge, 0.0)
             slip = 0.0
             if textured and dying:
-                slip = texture_slip(surface.uvs, points, corners, u, v, coarse)
-            if len(surface.colors) and dying:
-                slip = greater(slip, color_spread(surface.colors, points, corners, u, v))
+                slip = texture_slip(uvs, points, corners, u, v, coarse)
+            if len(colors) and dying:
+                slip = greater(slip, color_spread(colors, points, corners, u, v))
             harm = outline_cost(patch, u, v) + slip
             costs = CollapseCost(
                 greater(greater(cost + slip, lost), price), cost + slip, harm, width
@@ -265,14 +278,14 @@ def _inspect(points: Array, corners: Array, u: int, v: int) -> tuple[float, floa
 
 
 @inlined
-def _merge(surface: Surface, patch: Patch, u: int, v: int) -> None:
+def _merge(wedge_points: Array, normals: Array, seamed: bool, patch: Patch, u: int, v: int) -> None:
     """Move every triangle of `u` to `v`, and remove those that had both."""
     points, corners = patch.points, patch.corners
     gone, kept = points[u], points[v]
     heirs, third = (gone.wedge, kept.wedge, gone.wedge, kept.wedge), u
     if gone.split | kept.split:
         heirs = wedge_map(corners, gone.fan, v)
-    blend_normals(surface, patch, u, v, heirs[1])
+    blend_normals(normals, seamed, patch, u, v, heirs[1])
 
     link = gone.fan
     while link != END:
@@ -289,7 +302,7 @@ def _merge(surface: Surface, patch: Patch, u: int, v: int) -> None:
             continue
         wedge = mapped_wedge(heirs, corner.wedge)
         if wedge == corner.wedge:
-            kept.split, surface.wedge_points[wedge] = True, kept.id
+            kept.split, wedge_points[wedge] = True, kept.id
         corner.point = corners[ahead].behind = corners[behind].ahead = v
         corner.wedge = wedge
         join_fan(kept, corners, at)

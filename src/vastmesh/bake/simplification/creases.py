@@ -10,7 +10,7 @@ import numpy as np
 
 from vastmesh.bake.ingest.normals import CREASE_COSINE
 from vastmesh.bake.simplification.patch import END, Patch, face_normal
-from vastmesh.bake.surface import Surface
+from vastmesh.core.arrays import Array
 from vastmesh.core.jit import choose, dot, greater, helper, inlined, row
 
 _WORSE_FIT = 4.0
@@ -18,9 +18,11 @@ _WORSE_FIT = 4.0
 
 
 @helper
-def drop_faded_creases(surface: Surface, patch: Patch, point_count: int) -> None:
+def drop_faded_creases(
+    normals: Array, uvs: Array, colors: Array, patch: Patch, point_count: int
+) -> None:
     """Give a corner its point's main wedge, if that fits its triangle nearly as well as its own."""
-    points, corners, normals = patch.points, patch.corners, surface.normals
+    points, corners = patch.points, patch.corners
     for p in range(point_count):
         point = points[p]
         if point.locked or not point.split or not point.valence:
@@ -37,14 +39,14 @@ def drop_faded_creases(surface: Surface, patch: Patch, point_count: int) -> None
             size = math.sqrt(dot(face, face))
             own, other = dot(row(normals, corner.wedge), face), dot(row(normals, main), face)
             near = (other > CREASE_COSINE * size) & (size - other < _WORSE_FIT * (size - own))
-            fits = (near | (other > own)) & _look_alike(surface, corner.wedge, main)
+            fits = (near | (other > own)) & _look_alike(uvs, colors, corner.wedge, main)
             corner.wedge = choose(fits, main, corner.wedge)
 
 
 @inlined
-def _look_alike(surface: Surface, a: int, b: int) -> bool:
+def _look_alike(uvs: Array, colors: Array, a: int, b: int) -> bool:
     """Return whether two wedges differ in nothing but their normals."""
-    uvs, colors, same = surface.uvs, surface.colors, True
+    same = True
     if len(uvs):
         same = (uvs[a, 0] == uvs[b, 0]) & (uvs[a, 1] == uvs[b, 1])
     if len(colors):

@@ -36,18 +36,18 @@ _RESCAN_FACTOR = 2.5
 @helper
 def measure(
     source_points: Array,
+    rows: Array,
     witnesses: Array,
     patch: Patch,
     kept: Witnesses,
     point_count: int,
-    count: int,
     known: float,
 ) -> float:
     """Return the greatest squared distance, or `known` if greater, and fill `kept.points`.
 
-    `witnesses` belong to the patch's `count` triangles as they were loaded; it may have no rows.
+    These `rows` of `witnesses` belong to the patch's triangles as they were loaded.
     """
-    points, corners, worst = patch.points, patch.corners, known
+    points, corners, worst, count = patch.points, patch.corners, known, len(rows)
     for t in range(count):
         for k in range(kept.gaps.shape[1]):
             kept.gaps[t, k], kept.points[t, k, 0] = -np.inf, NO_WITNESS
@@ -64,12 +64,12 @@ def measure(
             worst = _measure_sample(
                 patch, kept, count, u16(p), row(source_points, points[p].id), known, worst
             )
-    for t in range(len(witnesses)):
+    for t in range(count):
         corner = corners[3 * t + 1]
         for k in range(witnesses.shape[1]):
-            if witnesses[t, k, 0] == NO_WITNESS or corner.point == END:
+            if witnesses[rows[t], k, 0] == NO_WITNESS or corner.point == END:
                 break
-            p, sample = corner.point, row(witnesses[t], k)
+            p, sample = corner.point, row(witnesses[rows[t]], k)
             for other in (corner.ahead, corner.behind):
                 nearest = squared_distance(sample, xyz(points[p]))
                 p = choose(squared_distance(sample, xyz(points[other])) < nearest, other, p)
@@ -99,9 +99,10 @@ def _measure_sample(
     slot = 0
     for k in range(1, kept.gaps.shape[1]):
         slot = choose(kept.gaps[t, k] < kept.gaps[t, slot], k, slot)
-    if gap > kept.gaps[t, slot]:
-        kept.gaps[t, slot] = gap
-        _put(kept.points[t], slot, sample)
+    # The last row takes what is not kept: that is faster than a branch.
+    t = choose(gap > kept.gaps[t, slot], t, len(kept.gaps) - 1)
+    kept.gaps[t, slot] = gap
+    kept.points[t, slot, 0], kept.points[t, slot, 1], kept.points[t, slot, 2] = sample
     return greater(worst, gap)
 
 

@@ -9,7 +9,7 @@ import math
 
 from vastmesh.bake.simplification import quadric
 from vastmesh.bake.simplification.patch import END, Patch, face_normal, next_corner, previous_corner
-from vastmesh.bake.surface import Surface, contrast
+from vastmesh.bake.surface import contrast
 from vastmesh.core.arrays import Array
 from vastmesh.core.jit import (
     Vector,
@@ -39,15 +39,15 @@ _LEAST_CONTRAST = 4.0
 
 @helper
 def add_outlines(
-    surface: Surface, materials: Array, textured: bool, patch: Patch, point_count: int
+    uvs: Array, colors: Array, materials: Array, textured: bool, patch: Patch, point_count: int
 ) -> None:
     """Fill `patch.outlines`, once its planes are filled. Its triangles have these `materials`."""
     points, corners = patch.points, patch.corners
-    mixed, colored = False, len(surface.colors) > 0
+    mixed, colored = False, len(colors) > 0
     for t in range(len(materials)):
         mixed |= materials[t] != materials[0]
         if colored and corners[3 * t].point != END:
-            _add_gradient(surface.colors, patch, 3 * t)
+            _add_gradient(colors, patch, 3 * t)
     for p in range(point_count):
         point = points[p]
         mean = (point.nx, point.ny, point.nz)
@@ -63,23 +63,24 @@ def add_outlines(
         while link != END:
             ahead = points[corners[link].ahead]
             if ahead.suspect and not (ahead.locked and points[p].locked):
-                _add_edge(surface, materials, textured, patch, link)
+                _add_edge(uvs, colors, materials, textured, patch, link)
             link = corners[link].link
 
 
 @helper
-def _seam_weight(surface: Surface, textured: bool, a: int, b: int) -> float:
+def _seam_weight(uvs: Array, colors: Array, textured: bool, a: int, b: int) -> float:
     """Return the weight of the seam between two wedges of one point, or 0 if they look alike."""
-    uvs = surface.uvs
     if textured and (uvs[a, 0] != uvs[b, 0] or uvs[a, 1] != uvs[b, 1]):
         return _SEAM_WEIGHT
-    if len(surface.colors):
-        return _RIM_WEIGHT * visibility(contrast(surface.colors, a, b))
+    if len(colors):
+        return _RIM_WEIGHT * visibility(contrast(colors, a, b))
     return 0.0
 
 
 @helper
-def _add_edge(surface: Surface, materials: Array, textured: bool, patch: Patch, link: int) -> None:
+def _add_edge(
+    uvs: Array, colors: Array, materials: Array, textured: bool, patch: Patch, link: int
+) -> None:
     """Hold the edge ahead of a corner in place, unless the surface goes on unchanged across it."""
     points, corners = patch.points, patch.corners
     corner, far_wedge = corners[link], corners[next_corner(link)].wedge
@@ -96,8 +97,8 @@ def _add_edge(surface: Surface, materials: Array, textured: bool, patch: Patch, 
                 rim = False
                 if materials[other.triangle] == materials[corner.triangle]:
                     far = corners[previous_corner(at) if opposed else next_corner(at)]
-                    near_seam = _seam_weight(surface, textured, corner.wedge, other.wedge)
-                    far_seam = _seam_weight(surface, textured, far_wedge, far.wedge)
+                    near_seam = _seam_weight(uvs, colors, textured, corner.wedge, other.wedge)
+                    far_seam = _seam_weight(uvs, colors, textured, far_wedge, far.wedge)
                     weight = lesser(weight, greater(near_seam, far_seam))
         at = other.link
 
@@ -123,7 +124,8 @@ def _add_gradient(colors: Array, patch: Patch, first: int) -> None:
     lesser_change = (to_b + to_c - contrast(colors, wedges[1], wedges[2])) / 2
     at_b, at_c = (change, lesser_change) if to_b > to_c else (lesser_change, change)
     level = sub(scaled(c, at_b), scaled(b, at_c))
-    weight = _GRADIENT_WEIGHT * visibility(change)
+    seen = visibility(change)
+    weight = seen * (_GRADIENT_WEIGHT + seen * (_RIM_WEIGHT - _GRADIENT_WEIGHT))  # At most, a rim.
     for p in (corner.point, corner.ahead, corner.behind):
         _hold(patch, p, cross(level, cross(b, c)), weight)
 

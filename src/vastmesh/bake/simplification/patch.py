@@ -146,7 +146,8 @@ def new_patch() -> Array:
 
 
 def new_witnesses(count: int) -> Witnesses:
-    return Witnesses(np.empty((_MAX_TRIANGLES, count, 3)), np.empty((_MAX_TRIANGLES, count)))
+    rows = _MAX_TRIANGLES + 1
+    return Witnesses(np.empty((rows, count, 3)), np.empty((rows, count)))
 
 
 @helper
@@ -166,16 +167,19 @@ def load(
     for v in range(len(wedges)):
         patch.items[v] = surface.wedge_points[wedges[v]]
     point_count = renumber(patch.items[: len(wedges)], tickets, numbers, patch.ids)
+    for p in range(point_count):  # In a loop of their own, these cache misses overlap.
+        patch.places[p, 0], patch.places[p, 1], patch.places[p, 2] = row(
+            surface.points, patch.ids[p]
+        )
+        patch.items[p] = surface.locked[patch.ids[p]] | (owners[patch.ids[p]] == SHARED)
     for v in range(len(wedges)):
         point = points[numbers[v]]
         point.wedge = wedges[v]
         point.shade_x, point.shade_y, point.shade_z = row(surface.normals, wedges[v])
     for p in range(point_count):
-        point, point_id = points[p], patch.ids[p]
-        _reset(point, row(surface.points, point_id))
-        patch.places[p, 0], patch.places[p, 1], patch.places[p, 2] = xyz(point)
-        point.id, point.heir = point_id, p
-        point.locked = surface.locked[point_id] | (owners[point_id] == SHARED)
+        point = points[p]
+        _reset(point, row(patch.places, p))
+        point.id, point.heir, point.locked = patch.ids[p], p, patch.items[p] != 0
     for v in range(len(wedges)):
         points[numbers[v]].split |= points[numbers[v]].wedge != wedges[v]
 

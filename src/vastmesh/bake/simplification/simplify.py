@@ -91,6 +91,8 @@ class GroupSettings(NamedTuple):
     """(G, 3): its mesh's `Grid.units`."""
     textured: bool
     """uvs count in the error. With or without that, no triangle mixes two islands of an atlas."""
+    has_layers: bool
+    """Unless it has, `Surface.layers` is not read."""
 
 
 class _Scratch(NamedTuple):
@@ -113,6 +115,7 @@ def simplify_groups(surface: Surface, grouped: Grouped, settings: GroupSettings)
         np.empty((count, 3), np.uint32),
         np.empty(count, np.uint32),
         np.empty(0, np.uint32),
+        np.arange(count, dtype=np.uint32),
         np.empty((count, kept, 3)),
     )
     out = Simplified(
@@ -123,8 +126,7 @@ def simplify_groups(surface: Surface, grouped: Grouped, settings: GroupSettings)
     )
     owners = np.full(len(surface.points), -1, np.int32)
     scratch = _Scratch(new_patch(), new_witnesses(kept), owners, np.empty(len(owners), np.uint16))
-    has_layers = bool(surface.layers[:, 3].any())
-    _simplify(surface, grouped.clusters, grouped.starts, settings, has_layers, scratch, out)
+    _simplify(surface, grouped.clusters, grouped.starts, settings, scratch, out)
     return out
 
 
@@ -134,11 +136,10 @@ def _simplify(
     clusters: Clusters,
     starts: Array,
     settings: GroupSettings,
-    has_layers: bool,
     scratch: _Scratch,
     out: Simplified,
 ) -> None:
-    patch, owners = scratch.patches[0], scratch.owners
+    patch, owners, has_layers = scratch.patches[0], scratch.owners, settings.has_layers
     for g in range(len(starts) - 1):
         for v in range(clusters.vertex_starts[starts[g]], clusters.vertex_starts[starts[g + 1]]):
             point = surface.wedge_points[clusters.wedges[v]]
@@ -149,14 +150,14 @@ def _simplify(
         rows = slice(clusters.triangle_starts[first], clusters.triangle_starts[end])
         materials = clusters.materials[rows]
         errors, textured, units = out.errors[g], settings.textured, row(settings.units, g)
-        _inherit(clusters, first, end, errors)
+        _inherit(clusters.boxes, clusters.errors, first, end, errors)
         inherited = errors[DISTANCE]
 
         point_count, count = load(surface, clusters, first, end, owners, scratch.tickets, patch)
         if has_layers:
             undo_pushes(surface.layers, patch.points, point_count)
         add_planes(patch, point_count, len(materials))
-        add_outlines(surface, materials, textured, patch, point_count)
+        add_outlines(surface.uvs, surface.colors, materials, textured, patch, point_count)
         parts = patch.parts[: find_parts(patch, point_count, count, materials)]
         target = _target(count, settings.shares[g])
         costs = collapse_to(surface, textured, patch, point_count, count, target, inherited)
@@ -166,16 +167,18 @@ def _simplify(
         leeway = greater(math.sqrt(costs.cost), inherited)
         changes = errors[COVER:]
         most = keep_cover(patch, parts, point_count, len(materials), leeway, changes)
-        _store_points(surface, has_layers, patch, point_count, units, costs.distance)
-        drop_faded_creases(surface, patch, point_count)
+        _store_points(
+            surface.points, surface.layers, has_layers, patch, point_count, units, costs.distance
+        )
+        drop_faded_creases(surface.normals, surface.uvs, surface.colors, patch, point_count)
 
         distance = _distance(
             surface.source_points,
-            clusters.witnesses[rows],
+            clusters.witness_rows[rows],
+            clusters.witnesses,
             patch,
             scratch.witnesses,
             point_count,
-            len(materials),
             inherited,
             costs.distance,
         )
@@ -191,14 +194,14 @@ def _simplify(
 
 
 @helper
-def _inherit(clusters: Clusters, first: int, end: int, errors: Array) -> None:
+def _inherit(boxes: Array, inherited: Array, first: int, end: int, errors: Array) -> None:
     """Fill zeroed `errors` with the clusters' worst distance and harm, and mean change of cover."""
     total = 1e-30
     for c in range(first, end):  # A cluster counts by its size, as its cover does.
-        size = squared_distance(row(clusters.boxes[c], 0), row(clusters.boxes[c], 1))
+        size = squared_distance(row(boxes[c], 0), row(boxes[c], 1))
         total += size
         for k in range(ERROR_COLUMNS):
-            own = clusters.errors[c, k]
+            own = inherited[c, k]
             errors[k] = (
                 greater(errors[k], own)
                 if k < COVER
@@ -209,22 +212,23 @@ def _inherit(clusters: Clusters, first: int, end: int, errors: Array) -> None:
 @helper
 def _distance(
     source_points: Array,
+    rows: Array,
     witnesses: Array,
     patch: Patch,
     kept: Witnesses,
     point_count: int,
-    count: int,
     inherited: float,
     cost: float,
 ) -> float:
-    """Return how far a simplified patch of once `count` triangles lies from the source, both ways.
+    """Return how far a simplified patch lies from the source, both ways.
 
     That is at least the `inherited` distance, and the root of the greatest `cost`.
     """
+    count = len(rows)
     # The fewer the witnesses, the more of the earlier error may have slipped between them.
     doubt = inherited * lesser(1.0, 3 / math.sqrt(count * witnesses.shape[1]))
     known = greater(((inherited - doubt) / _BETWEEN_SAMPLES) ** 2, cost)
-    squared = measure(source_points, witnesses, patch, kept, point_count, count, known)
+    squared = measure(source_points, rows, witnesses, patch, kept, point_count, known)
     earlier = inherited * (_INHERITED_SHARE + 2 / math.sqrt(count + 16))
     known = greater(math.sqrt(squared) + (doubt - earlier) / _BETWEEN_SAMPLES, 0.0) ** 2
     return _BETWEEN_SAMPLES * math.sqrt(measure_bridges(patch, count, known)) + earlier
@@ -257,7 +261,13 @@ def _slide(layers: Array, has_layers: bool, patch: Patch, point_count: int) -> N
 
 @helper
 def _store_points(
-    surface: Surface, has_layers: bool, patch: Patch, point_count: int, units: Vector, cost: float
+    out: Array,
+    layers: Array,
+    has_layers: bool,
+    patch: Patch,
+    point_count: int,
+    units: Vector,
+    cost: float,
 ) -> None:
     """Round the free survivors, each as finely as its new triangles need.
 
@@ -269,8 +279,8 @@ def _store_points(
         if point.locked or not point.valence:
             continue
         place, leeway, link = xyz(point), np.inf, point.fan
-        if has_layers and surface.layers[point.id, 3]:
-            leeway = (ROOM_SHARE * surface.layers[point.id, 3]) ** 2
+        if has_layers and layers[point.id, 3]:
+            leeway = (ROOM_SHARE * layers[point.id, 3]) ** 2
         while link != END:
             corner = corners[link]
             a, b, link = xyz(points[corner.ahead]), xyz(points[corner.behind]), corner.link
@@ -280,7 +290,7 @@ def _store_points(
         place = lower(upper(rounded(place, units, leeway), scaled(limit, -1.0)), limit)
         point.x, point.y, point.z = place
         for axis in range(3):
-            surface.points[point.id, axis] = place[axis]
+            out[point.id, axis] = place[axis]
 
 
 @helper

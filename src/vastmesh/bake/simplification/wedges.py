@@ -7,7 +7,7 @@ import numpy as np
 from vastmesh.bake.simplification import quadric
 from vastmesh.bake.simplification.outlines import visibility
 from vastmesh.bake.simplification.patch import END, Patch, next_corner, previous_corner
-from vastmesh.bake.surface import Surface, contrast
+from vastmesh.bake.surface import contrast
 from vastmesh.core.arrays import Array
 from vastmesh.core.jit import (
     Vector,
@@ -138,14 +138,13 @@ def color_spread(colors: Array, points: Array, corners: Array, u: int, v: int) -
 
 
 @inlined
-def blend_normals(surface: Surface, patch: Patch, u: int, v: int, heir: int) -> None:
+def blend_normals(normals: Array, seamed: bool, patch: Patch, u: int, v: int, heir: int) -> None:
     """Average the normal of `u` into `heir`, its new wedge at `v`, weighted by their areas.
 
     Otherwise the normal of a narrow groove could come to shade a wide triangle.
     """
-    gone, kept, normals = patch.points[u], patch.points[v], surface.normals
+    gone, kept = patch.points[u], patch.points[v]
     # The two sides of a seam must keep one normal; those of a crease need not.
-    seamed = len(surface.uvs) > 0 or len(surface.colors) > 0
     if kept.locked | gone.split | (kept.split & seamed):
         return
     mine, theirs = row(normals, gone.wedge), row(normals, heir)
