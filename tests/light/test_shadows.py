@@ -251,6 +251,28 @@ def test_an_interactive_view_has_shadow_maps_until_it_rests(make_renderer, lumpy
     assert 0.9 < (is_dark[0] == is_dark[1]).mean() < 1
 
 
+def test_a_moving_view_keeps_its_maps_for_as_long_as_they_serve(make_renderer, lumpy):
+    scene, (ball, _) = lit_scene(lumpy[0], FLOOR)
+    renderer, fresh = make_renderer(), make_renderer()
+
+    def passes_at(x):
+        camera = CAMERA.aimed((x + 1, -4, 2.5), (x - 0.8, 0, -0.5), up="z")
+        frame = renderer.render(scene, camera, OUTPUTS[::2], wait=False)
+        own = settled(fresh, scene, camera, OUTPUTS[::2], keep_shadow_maps=True)
+        assert (np.abs(frame.color - own.color.astype(int)) > 40).mean() < 2e-3
+        assert not frame.stats.complete
+        return frame.stats.passes
+
+    for each in fresh, renderer:
+        settled(each, scene, CAMERA, OUTPUTS[::2], keep_shadow_maps=True)
+    passes_at(0.001)
+    assert [passes_at(x) for x in (0.0015, 0.002, 0.3, 0.301)] == [1, 1, 2, 1]
+    ball.update(transforms=translations([[0.3, 0.2, 0]]))
+    assert passes_at(0.302) == 2
+    scene.lighting = replace(scene.lighting, sun_direction=(0.7, 0.5, 0.45))
+    assert passes_at(0.303) == 2
+
+
 def test_a_view_whose_pages_were_dropped_is_finished_again(make_renderer, huge):
     scene, _ = lit_scene(huge, FLOOR)
     renderer = make_renderer()

@@ -20,6 +20,7 @@ class Recordings:
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
         self._commands: dict[Program, Commands] = {}
+        self.discard_count = 0
 
     def take(self, program: Program) -> Commands:
         return self._commands.pop(program, None) or program.record()
@@ -33,6 +34,7 @@ class Recordings:
         """That clears their targets, so call it only between frames."""
         unwanted = [self._commands.pop(p) for p in list(self._commands) if p not in keep]
         if unwanted and not native.is_forked_child():
+            self.discard_count += 1
             device = self._scratch.device
             with suppress(DeviceLostError), device.in_use():
                 self._scratch.filled("frame", pack_frame(), UNIFORM)

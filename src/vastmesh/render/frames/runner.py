@@ -73,6 +73,11 @@ class PassRunner:
         size_bytes = 4 * (COUNT_WORDS + len(self.residency.pages.table))
         return self.scratch.sized("feedback", size_bytes), size_bytes
 
+    @property
+    def clear_count(self) -> int:
+        """Grows whenever targets may have been cleared between frames."""
+        return self._recordings.discard_count
+
     def submit(
         self,
         key: Hashable,

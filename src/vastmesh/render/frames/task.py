@@ -81,6 +81,7 @@ class FrameTask:
             self._results.policy,
             self._batches.features,
             has_own_views,
+            lane,
         )
         self._variant = ShaderVariant(
             ray_views=has_own_views,

@@ -1,7 +1,7 @@
 """Which stages turn a drawing into lit colour and the `shadow` output."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -17,7 +17,7 @@ from vastmesh.render.frames.stages import Stage, Steps
 from vastmesh.render.lighting import kernels
 from vastmesh.render.lighting.environment import light_fields
 from vastmesh.render.lighting.lamps import lamp_records
-from vastmesh.render.lighting.shadows.cascades import SHADOW_ERROR_PX, cascades_for
+from vastmesh.render.lighting.shadows.cascades import SHADOW_ERROR_PX, Cascades, cascades_for
 from vastmesh.render.lighting.shadows.rest import RecentView
 from vastmesh.render.outputs import COLORS
 from vastmesh.render.passes.variant import ShaderVariant
@@ -26,7 +26,7 @@ from vastmesh.render.records import RECEIVER, Count, Layer, Shading
 from vastmesh.render.request import Request
 from vastmesh.render.resident.registry import Feature
 from vastmesh.render.views import Views, eyes_of
-from vastmesh.scene import Lighting
+from vastmesh.scene import Lighting, Shadows
 from vastmesh.scene.snapshot import Snapshot
 
 Draw = Callable[[tuple[str, ...], Layer], list[Stage]]
@@ -63,6 +63,7 @@ class Lighter:
         policy: Policy,
         features: int,
         has_own_views: bool,
+        lane: int,
     ) -> None:
         self._loop, self._request, self._policy = loop, request, policy
         lighting = snapshot.lighting if request.is_lit else _UNLIT
@@ -71,11 +72,13 @@ class Lighter:
         self.blends = has_true_colors and bool(features & _BLENDS)
         """Colour then shows other surfaces than the other outputs do."""
         self._cascades, self._view = None, RecentView(policy, is_at_rest=True)
+        self._maps_key: Hashable = None
+        self._has_drawn_maps = False
         if policy.allows_stand_ins and (shadows or lamps or self.blends):
             settings = self._budget_bytes, request.max_error
             self._view = loop.recent_views.note(snapshot, cameras[0], policy, *settings)
             if shadows and not has_own_views:
-                self._cascades = cascades_for(snapshot, shadows, cameras[0])
+                self._lay_out_cascades(snapshot, shadows, cameras[0], lane)
         is_roomy = self._view.has_room_for_rays
         may_trace = self._view.is_at_rest and is_roomy and not request.keeps_shadow_maps
         self.has_cascades = bool(self._cascades) and not may_trace
@@ -110,11 +113,21 @@ class Lighter:
     def _budget_bytes(self) -> int:
         return self._loop.residency.streamer.residency.budget_bytes
 
+    def _lay_out_cascades(
+        self, snapshot: Snapshot, shadows: Shadows, camera: Camera, lane: int
+    ) -> None:
+        """Only a frame that cannot be complete takes an earlier one's maps."""
+        self._maps_key = self._view.scene, lane, self._loop.runner.clear_count
+        key, drawn = self._loop.recent_views.drawn_maps or (None, None)
+        if key != self._maps_key or not self._view.is_new or self._request.keeps_shadow_maps:
+            drawn = None
+        self._cascades = own = cascades_for(snapshot, shadows, camera, drawn)
+        self._has_drawn_maps = bool(own and drawn and own.views is drawn.views)
+
     def first_stages(self, drawing_of: Callable[[Views], Drawing]) -> Iterator[Stage]:
-        if self._cascades and self.has_cascades:
-            yield Stage(
-                "shadow map", partial(self._draw_cascades, drawing_of(self._cascades.views))
-            )
+        if (cascades := self._cascades) and self.has_cascades and not self._has_drawn_maps:
+            drawing = drawing_of(cascades.views)
+            yield Stage("shadow map", partial(self._draw_cascades, drawing, cascades))
 
     def stages(
         self, draw: Draw, drawing_of: Callable[[], Drawing], outputs: tuple[str, ...], sample: int
@@ -163,7 +176,7 @@ class Lighter:
             is_over = self._loop.residency.needed_bytes(drawing.counters.pages) > self._budget_bytes
             self._view.check_room(drawing.counters.pages, is_over)
             if self._cascades and not self.has_cascades:
-                yield from self._draw_cascades(drawing._replace(views=self._cascades.views))
+                yield from self._draw_cascades(drawing, self._cascades)
                 self.has_cascades = True
         kernels.shade(self._loop, drawing, layer, self.has_cascades)
 
@@ -186,7 +199,12 @@ class Lighter:
                 self._policy.is_approximate = True
                 return
 
-    def _draw_cascades(self, drawing: Drawing) -> Steps:
+    def _draw_cascades(self, drawing: Drawing, cascades: Cascades) -> Steps:
         variant = ShaderVariant(section=drawing.variant.section, for_shadows=True)
         from_sun = drawing._replace(variant=variant, max_error=SHADOW_ERROR_PX, light=None)
-        return self._loop.rasteriser.draw(from_sun)
+        self._loop.recent_views.drawn_maps, is_whole = None, True
+        for done in self._loop.rasteriser.draw(from_sun._replace(views=cascades.views)):
+            yield done
+            is_whole &= not done.counts[Count.MISSES]
+        if is_whole:
+            self._loop.recent_views.drawn_maps = self._maps_key, cascades

@@ -24,9 +24,20 @@ SHADOW_ERROR_PX = 2.0
 _DEFAULT_SUN = {"y": (-0.35, 0.75, 0.56), "z": (-0.35, -0.56, 0.75)}
 _SPLITS = (0.0, *(4.0**power for power in range(1 - SHADOW_CASCADES, 1)))
 _SPARE_TEXELS = 7
+_MARGIN_SHARE = 1 / 32
+"""Of a map's side. It is drawn so far past its stretch, to serve the next frames too."""
 
 Span = tuple[float, float]
 """The least and the greatest coordinate along one axis."""
+
+
+class _Map(NamedTuple):
+    texel: float
+    center: tuple[int, int]
+    """In texels, across and down the sun's view."""
+    stretch: tuple[Span, Span]
+    margin: float
+    """Like the stretch, in scene units."""
 
 
 class Cascades(NamedTuple):
@@ -35,6 +46,7 @@ class Cascades(NamedTuple):
     """The depth from the camera up to which each view serves."""
     rows: Sequence[Vector]
     """Three for each view: its texel's x and y, and its depth, from a point relative to the eye."""
+    maps: list[_Map]
 
 
 def to_sun(lighting: Lighting, up: str) -> Vector:
@@ -42,8 +54,13 @@ def to_sun(lighting: Lighting, up: str) -> Vector:
     return [value / math.hypot(*direction) for value in direction]
 
 
-def cascades_for(snapshot: Snapshot, shadows: Shadows, camera: Camera) -> Cascades | None:
-    """Return None if the camera faces nothing within the shadows' distance."""
+def cascades_for(
+    snapshot: Snapshot, shadows: Shadows, camera: Camera, drawn: Cascades | None = None
+) -> Cascades | None:
+    """Return None if the camera faces nothing within the shadows' distance.
+
+    `drawn` are an earlier frame's, of the same scene and sun. Their `views` are kept if they serve.
+    """
     if (bounds := snapshot.batches.bounds_in_wind) is None:
         return None
     box = bounds.tolist()
@@ -57,28 +74,63 @@ def cascades_for(snapshot: Snapshot, shadows: Shadows, camera: Camera) -> Cascad
     start = _span_of_box(box, along)[0] - 0.02 * math.dist(*box)
     side = shadows.resolution or min(max(3 * max(camera.size) // 4, 256), MAX_SHADOW_SIDE)
 
-    cameras, windows, rows = [], [], []
     axes, eye = (across, down, along), camera.position.tolist()
     spans = [_spans_of_stretches(camera, splits, box, axis) for axis in (across, down)]
-    for (left, right), (top, bottom) in zip(*spans, strict=True):
-        # Sizes in steps and places in whole texels keep shadows' edges still as the camera moves.
-        width = max(right - left, bottom - top) + 1e-6 * (far - near)
-        texel = 2 ** (math.ceil(4 * math.log2(width / (side - 2 * _SPARE_TEXELS))) / 4)
-        x, y = (round((low + high) / 2 / texel) for low, high in ((left, right), (top, bottom)))
-        origin, center = (x * texel, y * texel, start), side // 2
-        position = [dot(origin, column) for column in zip(*axes, strict=True)]
-        intrinsics = 1 / texel, 0.0, center, 0.0, 1 / texel, center
+    stretches = list(zip(*spans, strict=True))
+    if drawn and _serves(drawn, side, eye, stretches):
+        maps, views = drawn.maps, drawn.views
+    else:
+        maps = [_map_around(stretch, side, 1e-6 * (far - near)) for stretch in stretches]
+        views = _views_of(maps, axes, start, side, camera, snapshot)
+    rows, places = [], [dot(axis, eye) for axis in axes]
+    for texel, center, _, _ in maps:
+        for axis, place, middle in zip(axes, places, center, strict=False):
+            rows.append([*(value / texel for value in axis), place / texel - middle + side // 2])
+        rows.append([*along, places[2] - start])
+    return Cascades(views, splits[1:], rows, maps)
+
+
+def _map_around(stretch: tuple[Span, Span], side: int, least_width: float) -> _Map:
+    """Sizes in steps and places in whole texels keep shadows' edges still as the camera moves."""
+    margin = int(_MARGIN_SHARE * side)
+    width = max(high - low for low, high in stretch) + least_width
+    texel = 2 ** (math.ceil(4 * math.log2(width / (side - 2 * (_SPARE_TEXELS + margin)))) / 4)
+    x, y = (round((low + high) / 2 / texel) for low, high in stretch)
+    return _Map(texel, (x, y), stretch, margin * texel)
+
+
+def _serves(drawn: Cascades, side: int, eye: Vector, stretches: list[tuple[Span, Span]]) -> bool:
+    """The eye must be near too, since instances were culled by their distance from it."""
+    viewer, reach = drawn.views.viewer, drawn.maps[0].margin
+    if viewer is None or drawn.views.window.width != side or math.dist(eye, viewer) > reach:
+        return False
+    return all(
+        max(least - low, high - most) <= own.margin and 2 * (high - low) >= most - least
+        for stretch, own in zip(stretches, drawn.maps, strict=True)
+        for (low, high), (least, most) in zip(stretch, own.stretch, strict=True)
+    )
+
+
+def _views_of(
+    maps: list[_Map],
+    axes: Sequence[Vector],
+    start: float,
+    side: int,
+    camera: Camera,
+    snapshot: Snapshot,
+) -> Views:
+    cameras, windows = [], []
+    for texel, (x, y), ((left, right), (top, bottom)), margin in maps:
+        position = [dot((x * texel, y * texel, start), col) for col in zip(*axes, strict=True)]
+        intrinsics = 1 / texel, 0.0, side // 2, 0.0, 1 / texel, side // 2
         cameras.append(assemble(intrinsics, (side, side), axes, position, is_orthographic=True))
-        for axis, at, unit, shift in zip(
-            axes, origin, (texel, texel, 1), (center, center, 0), strict=True
-        ):
-            rows.append([*(value / unit for value in axis), (dot(axis, eye) - at) / unit + shift])
         # Only what can shade the stretch is drawn, though the view is square.
-        windows.append([left / texel - x, top / texel - y, right / texel - x, bottom / texel - y])
+        edges = left - margin, top - margin, right + margin, bottom + margin
+        windows.append([edge / texel - at for edge, at in zip(edges, (x, y, x, y), strict=True)])
     angle = wind_angle_at(snapshot.wind, snapshot.time)
     views = Views(cameras, Window(0, 0, side, side), viewer=camera.position, wind_angle=angle)
     views.records["window"] = windows + _SPARE_TEXELS * np.array([-1, -1, 1, 1])
-    return Cascades(views, splits[1:], rows)
+    return views
 
 
 def _span_of_box(box: Sequence[Vector], axis: Vector) -> Span:

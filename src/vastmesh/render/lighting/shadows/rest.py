@@ -1,5 +1,7 @@
 """Telling when an interactive view has come to rest, so that its shadows are worth tracing."""
 
+import weakref
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from vastmesh.core.arrays import Array
 from vastmesh.core.cameras.camera import Camera
 from vastmesh.render.frames.policy import Policy
+from vastmesh.render.lighting.shadows.cascades import Cascades
 from vastmesh.scene.snapshot import Snapshot
 
 _MOST_VIEWS = 16
@@ -17,6 +20,9 @@ _MOST_VIEWS = 16
 class RecentView:
     policy: Policy
     """Of its latest frame."""
+    scene: Hashable = None
+    """All that its shadows depend on, but the camera."""
+    is_new: bool = True
     is_at_rest: bool = False
     """It has been drawn before, with all its pages."""
     has_room_for_rays: bool = True
@@ -35,12 +41,14 @@ class RecentView:
         if not len(self.policy.lacking.entries):
             # All its pages fitted, so any that it loses from here on went to something else.
             self.is_at_rest, self._held = True, self._held[:0]
-        self.policy = policy
+        self.policy, self.is_new = policy, False
 
 
 class RecentViews:
     def __init__(self) -> None:
         self._views: dict[int, RecentView] = {}
+        self.drawn_maps: tuple[Hashable, Cascades] | None = None
+        """The latest shadow maps if they lacked nothing, after what they hold and where."""
 
     def note(
         self, snapshot: Snapshot, camera: Camera, policy: Policy, *settings: float
@@ -48,11 +56,11 @@ class RecentViews:
         """Return the view that a frame shows. `settings` are others that its pages depend on."""
         batches = snapshot.batches
         time = snapshot.time if batches.lean else 0
-        scene = id(batches), batches.version, snapshot.lighting, snapshot.section, time
+        scene = weakref.ref(batches), batches.version, snapshot.lighting, snapshot.section, time
         key = hash((scene, camera, settings))
         if view := self._views.pop(key, None):
             view.go_on(policy)
-        view = self._views[key] = view or RecentView(policy)
+        view = self._views[key] = view or RecentView(policy, scene)
         if len(self._views) > _MOST_VIEWS:
             del self._views[next(iter(self._views))]
         return view
