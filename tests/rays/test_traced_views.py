@@ -174,7 +174,7 @@ def test_an_interactive_panorama_becomes_the_finished_one(make_renderer, lumpy):
 @pytest.mark.parametrize("centre", [(75.5, 50.0), (-20_000.0, 9_000.5)])
 def test_slivers_cover_the_pixels_that_their_rays_hit(make_renderer, centre):
     """The rasteriser narrows each line of a tile by the edges, and must lose no pixel by that."""
-    random, count = np.random.default_rng(2), 600
+    random, count = np.random.default_rng(1), 600
     pixels = random.integers(-40, 190, (count, 3, 2)).astype(float)
     share = random.uniform(-0.2, 1.2, (count, 1))
     widths = random.normal(size=(count, 2)) * 10 ** random.uniform(-5, 0.5, (count, 1))

@@ -71,7 +71,8 @@ class Lighter:
         has_true_colors = bool(request.colors) and request.shading <= Shading.UNLIT
         self.blends = has_true_colors and bool(features & _BLENDS)
         """Colour then shows other surfaces than the other outputs do."""
-        self._cascades, self._view = None, RecentView(policy, is_at_rest=True)
+        self._cascades: Cascades | None = None
+        self._view = RecentView(policy, is_at_rest=True)
         self._maps_key: Hashable = None
         self._has_drawn_maps = False
         if policy.allows_stand_ins and (shadows or lamps or self.blends):

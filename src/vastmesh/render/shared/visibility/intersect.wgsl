@@ -9,12 +9,22 @@ struct Products {
     second: vec3f,
 }
 
-fn products_at(triangle: mat3x3f, ray: vec2f) -> Products {
+// The corners' x and y, counted from the ray.
+fn around_ray(triangle: mat3x3f, ray: vec2f) -> mat2x3f {
     let t = transpose(triangle);
     let w = select(t[2], vec3f(1.0), ORTHOGRAPHIC);
-    let x = fma(vec3f(-ray.x), w, t[0]);
-    let y = fma(vec3f(-ray.y), w, t[1]);
-    return Products(x.yzx * y.zxy, y.yzx * x.zxy);
+    return mat2x3f(fma(vec3f(-ray.x), w, t[0]), fma(vec3f(-ray.y), w, t[1]));
+}
+
+fn products_at(triangle: mat3x3f, ray: vec2f) -> Products {
+    let p = around_ray(triangle, ray);
+    return Products(p[0].yzx * p[1].zxy, p[1].yzx * p[0].zxy);
+}
+
+// All along a needle's line its products round alike. The rasteriser tests only within its bounds.
+fn is_beside(triangle: mat3x3f, ray: vec2f) -> bool {
+    let p = transpose(around_ray(triangle, ray));
+    return any(min(min(p[0], p[1]), p[2]) > vec2f()) || any(max(max(p[0], p[1]), p[2]) < vec2f());
 }
 
 // Comparing products, rather than taking their difference, leaves a compiler nothing to fuse. Both

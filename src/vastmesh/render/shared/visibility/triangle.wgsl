@@ -96,6 +96,9 @@ fn triangles_key(triangle: Triangle, ray: vec2f) -> u32 {
     if area == 0.0 || (is_back && triangle.is_one_sided) || !triangle.is_in_layer {
         return 0u;
     }
+    if TRACED && is_beside(triangle.corners, ray) {
+        return 0u;
+    }
     if MASKS && dot(triangle.alpha_margins, weights_of(products)) < 0.0 {
         return 0u;
     }
