@@ -100,15 +100,42 @@ def bake(seed, count):
     return asset
 
 
-def disk(seed, real):
-    source = grow(seed, 1_200_000, FOLDER / "few.las")
-    laspy.read(source).write(packed := io.BytesIO(), do_compress=True)
-    info = vm.bake(source, FOLDER / "few.vmesh").info()
-    indices = info.pages["point_indices"].size_bytes
-    sizes = info.file_bytes - indices, indices, len(packed.getvalue())
-    own = [real.stat().st_size / len(seed)] if real else []
-    show("Bytes a point", "vmesh", "indices", "LAZ", *["seed's file"] * len(own))
-    show("  colour, intensity and class", *(size / info.point_count for size in sizes), *own)
+def terrestrial():
+    """Return a generated scan of a yard from a tripod, in half millimetres, with 2 mm of noise."""
+    rng, scan = np.random.default_rng(0), laspy.create(point_format=2)
+    turn, tilt = np.indices((3000, 400)).reshape(2, -1) * [[0.0014], [0.003]] - [[0], [0.7]]
+    beams = np.array([np.cos(tilt) * np.cos(turn), np.cos(tilt) * np.sin(turn), np.sin(tilt)]).T
+    with np.errstate(divide="ignore"):
+        ranges = (np.where(beams < 0, [12, 9, 1.6], [18, 14, 500]) / np.abs(beams)).min(axis=1)
+    for ball in rng.uniform([-8, -6, -1], [15, 12, 2], (25, 3)):
+        chords = (beams @ ball) ** 2 - ball @ ball + 0.6
+        near = beams @ ball - np.sqrt(np.abs(chords))
+        ranges = np.where((chords > 0) & (near > 0), np.minimum(near, ranges), ranges)
+    points = beams * rng.normal(ranges, 0.002)[:, None]
+    paint = np.sin(points @ [3, 2, 7]) * np.sin(points @ [1, -4, 2])
+    grey = rng.normal(130 + 50 * paint, 2.5)
+    red, blue = rng.normal([grey + 15 * np.sin(points[:, 0]), grey - 20], 0.7)
+    values = *(points.T * 2000), red, grey, blue, rng.normal(1200 + 400 * paint - 20 * ranges, 15)
+    for name, column in zip(FIELDS, values, strict=False):
+        scan[name] = np.rint(column).astype(np.int64)
+    return scan
+
+
+def disk(seed):
+    """Each page and each chunk of LAZ is coded alone, so neither gains from the seed's copies."""
+    grown, scan = laspy.read(grow(seed, 1_200_000, FOLDER / "few.las")), terrestrial()
+    shuffled = scan[np.random.default_rng(0).permutation(len(scan))]
+    show("Bytes a point", "vmesh", "of it coarse", "indices", "LAZ")
+    for name, las in (("grown", grown), ("terrestrial", scan), ("that, shuffled", shuffled)):
+        las.write(FOLDER / "few.las")
+        las.write(packed := io.BytesIO(), do_compress=True)
+        asset = vm.bake(FOLDER / "few.las", FOLDER / "few.vmesh")
+        info, groups = asset.info(), asset.catalog.groups
+        indices = info.pages["point_indices"].size_bytes
+        pages = groups["page"][groups["level"] > 0].tolist()
+        coarse = sum(asset.read_decoded(pages, lambda _, frames: [*map(len, frames)]))
+        sizes = info.file_bytes - indices, coarse, indices, len(packed.getvalue())
+        show(f"  {name}", *(size / info.point_count for size in sizes))
 
 
 def views(scene, size):
@@ -245,7 +272,7 @@ if __name__ == "__main__":
     FOLDER.mkdir(parents=True, exist_ok=True)
     count = arguments.points or (3e6 if adapter.is_cpu else 1e8)
     size, seed = (480, 270) if adapter.is_cpu else (1920, 1080), seed_cloud(arguments.seed)
-    disk(seed, arguments.seed)  # It compiles the bake, too.
+    disk(seed)  # It compiles the bake, too.
     asset = bake(seed, count)
     with vm.Renderer(int(20 * count) + (64 << 20)) as renderer:
         frames(renderer, asset, size, count if adapter.is_cpu else 1e9)

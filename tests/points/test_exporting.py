@@ -36,3 +36,27 @@ def test_a_cloud_with_y_up_is_turned_for_las_on_its_own_grid(baked, tmp_path):
         np.testing.assert_allclose(baked(tmp_path / name).bounds, asset.bounds, 0, 1e-8)
     with pytest.raises(vm.InputError, match="it has z up"):
         vm.export(baked(vm.Points(positions, crs=32633)), tmp_path / "c.las", up="y")
+
+
+def test_a_scene_of_tiles_becomes_one_file_on_their_grid(baked, tmp_path):
+    positions, colors, intensities, classes = survey(40_000)
+    is_west, scene = positions[:, 0] < np.percentile(positions[:, 0], 25), vm.Scene("y")
+    colors = colors * np.where(is_west, 256, 257)[:, None]
+    intensities = intensities / np.where(is_west, 1, 4)
+    for rows in (is_west, ~is_west):
+        columns = {"colors": colors[rows], "intensities": intensities[rows]}
+        scene.add(baked(vm.Points(positions[rows], classes=classes[rows], crs=32633, **columns)))
+    vm.export(scene, tmp_path / "a.laz")
+    las = laspy.read(tmp_path / "a.laz")
+    order, expected = (np.lexsort(each.round(2).T) for each in (las.xyz, positions))
+    assert las.header.scales.tolist() == [0.01] * 3
+    np.testing.assert_allclose(las.xyz[order], positions[expected], 0, 1e-8)
+    assert np.array_equal(las.red[order], colors[expected, 0])
+    np.testing.assert_allclose(las.intensity[order], intensities[expected], 0, 0.51)
+
+    assert 4000 < vm.export(scene, tmp_path / "b.laz", max_points=8000).point_count <= 8000
+    thin = laspy.read(tmp_path / "b.laz").xyz
+    assert 0.1 < (thin[:, 0] <= positions[is_west, 0].max()).mean() < 0.45
+    scene.add(vm.Mesh(np.eye(3), [[0, 1, 2]]))
+    with pytest.raises(vm.InputError, match="holds nothing else"):
+        vm.export(scene, tmp_path / "c.laz")

@@ -9,12 +9,13 @@ from vastmesh.core.arrays import Array
 from vastmesh.core.errors import InputError
 from vastmesh.core.pages.paged import Catalog, PagedGeometry
 from vastmesh.scene import Scene
+from vastmesh.scene.batch import BatchState
 from vastmesh.world import Foliage
 
 MAX_PLACEMENTS = 2**24
 
 
-class _Placed(PagedGeometry):
+class Placed(PagedGeometry):
     def __init__(self, asset: Asset, catalog: Catalog) -> None:
         self.name, self.page_kinds, self.catalog = asset.name, asset.page_kinds, catalog
         self._asset = asset
@@ -41,17 +42,16 @@ def placed_asset(scene: Scene) -> PagedGeometry:
         raise InputError(f"the scene places {count:,} parts, past the limit of {MAX_PLACEMENTS:,}")
 
     bounds = scene.bounds
-    transforms = instance_transforms(scene)
+    transforms = instance_transforms(states)
     matrices = transforms[:, None, :, :3] @ parts["matrix"]
     matrices[..., 3] += transforms[:, None, :, 3]
     placements = np.tile(parts, len(transforms))
     placements["matrix"] = matrices.reshape(-1, 3, 4)
-    return _Placed(asset, replace(asset.catalog, placements=placements, bounds=bounds))
+    return Placed(asset, replace(asset.catalog, placements=placements, bounds=bounds))
 
 
-def instance_transforms(scene: Scene) -> Array:
+def instance_transforms(states: list[BatchState]) -> Array:
     """Return (N, 3, 4), with each instance's scale. Foliage has none."""
-    states = scene.snapshot().batches.states.values()
     batches = [s.instances.living() for s in states if not isinstance(s.instances, Foliage)]
     transforms = np.concatenate([rows for _, rows, _ in batches])
     scales = [np.ones(len(ids)) if each is None else each["scale"] for ids, _, each in batches]
