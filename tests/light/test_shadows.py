@@ -271,6 +271,11 @@ def test_a_moving_view_keeps_its_maps_for_as_long_as_they_serve(make_renderer, l
     assert passes_at(0.302) == 2
     scene.lighting = replace(scene.lighting, sun_direction=(0.7, 0.5, 0.45))
     assert passes_at(0.303) == 2
+    ball.sway = 0.2
+    counts = []
+    for step, scene.time in enumerate((0, 1e-4, 0.5)):
+        counts.append(passes_at(0.304 + 0.001 * step))
+    assert counts == [2, 1, 2]
 
 
 def test_a_view_whose_pages_were_dropped_is_finished_again(make_renderer, huge):

@@ -47,6 +47,8 @@ class Cascades(NamedTuple):
     rows: Sequence[Vector]
     """Three for each view: its texel's x and y, and its depth, from a point relative to the eye."""
     maps: list[_Map]
+    time: float
+    """The scene's, when the maps were drawn."""
 
 
 def to_sun(lighting: Lighting, up: str) -> Vector:
@@ -77,17 +79,17 @@ def cascades_for(
     axes, eye = (across, down, along), camera.position.tolist()
     spans = [_spans_of_stretches(camera, splits, box, axis) for axis in (across, down)]
     stretches = list(zip(*spans, strict=True))
-    if drawn and _serves(drawn, side, eye, stretches):
-        maps, views = drawn.maps, drawn.views
+    if drawn and _serves(drawn, snapshot, side, eye, stretches):
+        maps, views, time = drawn.maps, drawn.views, drawn.time
     else:
         maps = [_map_around(stretch, side, 1e-6 * (far - near)) for stretch in stretches]
-        views = _views_of(maps, axes, start, side, camera, snapshot)
+        views, time = _views_of(maps, axes, start, side, camera, snapshot), snapshot.time
     rows, places = [], [dot(axis, eye) for axis in axes]
     for texel, center, _, _ in maps:
         for axis, place, middle in zip(axes, places, center, strict=False):
             rows.append([*(value / texel for value in axis), place / texel - middle + side // 2])
         rows.append([*along, places[2] - start])
-    return Cascades(views, splits[1:], rows, maps)
+    return Cascades(views, splits[1:], rows, maps, time)
 
 
 def _map_around(stretch: tuple[Span, Span], side: int, least_width: float) -> _Map:
@@ -99,10 +101,15 @@ def _map_around(stretch: tuple[Span, Span], side: int, least_width: float) -> _M
     return _Map(texel, (x, y), stretch, margin * texel)
 
 
-def _serves(drawn: Cascades, side: int, eye: Vector, stretches: list[tuple[Span, Span]]) -> bool:
+def _serves(
+    drawn: Cascades, snapshot: Snapshot, side: int, eye: Vector, stretches: list[tuple[Span, Span]]
+) -> bool:
     """The eye must be near too, since instances were culled by their distance from it."""
     viewer, reach = drawn.views.viewer, drawn.maps[0].margin
     if viewer is None or drawn.views.window.width != side or math.dist(eye, viewer) > reach:
+        return False
+    turned = math.tau * snapshot.wind.frequency * abs(snapshot.time - drawn.time)
+    if snapshot.batches.lean * turned > 0.5 * drawn.maps[0].texel:
         return False
     return all(
         max(least - low, high - most) <= own.margin and 2 * (high - low) >= most - least

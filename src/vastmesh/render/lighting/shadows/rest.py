@@ -21,7 +21,7 @@ class RecentView:
     policy: Policy
     """Of its latest frame."""
     scene: Hashable = None
-    """All that its shadows depend on, but the camera."""
+    """All that its shadows depend on, but the camera and the time."""
     is_new: bool = True
     is_at_rest: bool = False
     """It has been drawn before, with all its pages."""
@@ -56,8 +56,14 @@ class RecentViews:
         """Return the view that a frame shows. `settings` are others that its pages depend on."""
         batches = snapshot.batches
         time = snapshot.time if batches.lean else 0
-        scene = weakref.ref(batches), batches.version, snapshot.lighting, snapshot.section, time
-        key = hash((scene, camera, settings))
+        scene = (
+            weakref.ref(batches),
+            batches.version,
+            snapshot.lighting,
+            snapshot.section,
+            snapshot.wind,
+        )
+        key = hash((scene, time, camera, settings))
         if view := self._views.pop(key, None):
             view.go_on(policy)
         view = self._views[key] = view or RecentView(policy, scene)
