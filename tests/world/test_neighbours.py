@@ -153,4 +153,4 @@ def test_a_tile_in_flight_does_not_set_its_neighbour_back_to_a_preview(make_rend
     while not (frame := renderer.render(scene, camera, "depth", wait=False)).stats.complete:
         assert np.isfinite(frame.depth[2:12]).all() and time.monotonic() < deadline
     assert np.isfinite(frame.depth[1:-2]).all()
-    assert [each._surface.preview.value is None for each in drawn(scene)] == [True, False]
+    assert [each._layout.surface.preview.value is None for each in drawn(scene)] == [True, False]

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import Generic, TypeVar
@@ -18,7 +19,7 @@ class Deferred(Generic[_Value]):
         self.value: _Value | None = None
         self._make = make
         self._lock = threading.Lock()
-        self._future: Future[object] | None = None
+        self._future: Future[None] | None = None
         self._started_s = 0.0
 
     def get(self) -> _Value:
@@ -32,9 +33,18 @@ class Deferred(Generic[_Value]):
         """Return the value if it is ready. Otherwise have it made, or raise why that failed."""
         future = self._future
         if self.value is None and future is None:
-            self._started_s, self._future = time.monotonic(), executor.submit(self.get)
+            self._started_s, self._future = (
+                time.monotonic(),
+                executor.submit(_make, weakref.ref(self)),
+            )
         elif self.value is None and future is not None and future.done():
             if time.monotonic() > self._started_s + _RETRY_S:
                 self._future = None
             future.result()
         return self.value
+
+
+def _make(wanted: "weakref.ref[Deferred[_Value]]") -> None:
+    """What was dropped while it waited for a thread is not made."""
+    if deferred := wanted():
+        deferred.get()

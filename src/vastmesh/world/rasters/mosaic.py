@@ -172,8 +172,11 @@ def _window_on(lattice: Grid, grid: Grid) -> Window | None:
 
 
 def _outline(grid: Grid, window: Window, crs: "CRS | None", count: int = 65) -> Array:
-    """Return (2, N) places all over a window, up to its edges."""
-    return project(grid.to_map(*probes(window, count)), grid.crs, crs).reshape(2, -1)
+    """Return (2, N) places all over a window, up to its edges, which have `count` each."""
+    pixels = probes(window, count)
+    is_kept, step = np.ones((count, count), bool), max(count // 16, 1)
+    is_kept[1:-1, 1:-1], is_kept[::step, ::step] = False, True
+    return project(grid.to_map(*pixels[:, is_kept]), grid.crs, crs)
 
 
 def _middle_steps(grid: Grid, crs: "CRS | None") -> Array:

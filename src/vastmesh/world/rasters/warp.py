@@ -4,6 +4,8 @@ pyproj places a sparse lattice of the grid's pixels, and the rest are interpolat
 The lattice belongs to the grid and not to a window, so a pixel has one value however it is read.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from vastmesh.core.arrays import Array
@@ -27,8 +29,11 @@ class Warp:
 
     def __init__(self, mosaic: Mosaic, grid: Grid) -> None:
         self.mosaic, self.grid = mosaic, grid
-        warps = (_SheetWarp(sheet, grid) for sheet in mosaic.sheets)
-        self._sheets = [each for each in warps if not each.reach.is_empty]
+
+    @cached_property
+    def _sheets(self) -> list["_SheetWarp"]:
+        warps = (_SheetWarp(sheet, self.grid) for sheet in self.mosaic.sheets)
+        return [each for each in warps if not each.reach.is_empty]
 
     @property
     def cache_key(self) -> object:

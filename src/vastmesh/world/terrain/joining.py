@@ -19,6 +19,7 @@ from vastmesh.world.rasters.grid import Grid, Window, probes
 from vastmesh.world.rasters.mosaic import ALIGNED_PX, Mosaic
 from vastmesh.world.rasters.raster import Piece, Raster
 from vastmesh.world.rasters.warp import Warp
+from vastmesh.world.terrain.appearance import Appearance
 from vastmesh.world.terrain.heights import Heights, StreamedHeights
 from vastmesh.world.terrain.surface import Surface
 
@@ -64,7 +65,8 @@ class Tile:
     def rasters(self, base: float) -> list[Raster]:
         """Return its ground as heights above `base`."""
         if self.mosaic:
-            return [replace(r, offset=r.offset + self.base - base) for r in self.mosaic.rasters]
+            rasters, lift = self.mosaic.rasters, self.base - base
+            return [replace(r, offset=r.offset + lift) for r in rasters] if lift else rasters
         heights = self.surface.samples
         shared = {"is_placed": True, "dtype": heights.dtype, "band_count": 1}
         return [_HeightsRaster(name=self.surface.name, grid=self.grid, heights=heights, **shared)]  # type: ignore[arg-type]
@@ -97,12 +99,15 @@ def joined(tile: Tile, neighbours: Sequence[Tile]) -> Surface:
     beyond = StreamedHeights(Warp(Mosaic(rasters), tile.grid.cut(outer)), surface.samples.dtype)
     dip = _RIM_DIP_CELLS * min(surface.spacing)
     samples = JoinedHeights(surface.samples, beyond, whole.relative_to(outer), dip)
-    appearance, draped = surface.appearance, samples.own
-    drapes = [drape for each in neighbours if (drape := each.surface.appearance.drape)]
-    own_drape = appearance.drape if tile.mosaic else None
-    if own_drape and (wider := own_drape.continued(drapes, tile.grid.cut(rim))):
-        appearance, draped = appearance._replace(drape=wider), rim.relative_to(outer)
-    return surface.with_rim(samples, appearance, draped)
+
+    def look() -> tuple[Appearance, Window]:
+        drapes = [drape for each in neighbours if (drape := each.surface.appearance.drape)]
+        own = surface.appearance.drape if tile.mosaic else None
+        if own and (wider := own.continued(drapes, tile.grid.cut(rim))):
+            return Appearance(drape=wider), rim.relative_to(outer)
+        return surface.appearance, samples.own
+
+    return surface.with_rim(samples, look)
 
 
 class JoinedHeights(Heights):

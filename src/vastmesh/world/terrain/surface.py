@@ -1,6 +1,8 @@
 """A terrain's samples on one grid with their look, and the pages that are made of them."""
 
+import copy
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -20,6 +22,9 @@ from vastmesh.world.threads import shared_threads
 if TYPE_CHECKING:
     from vastmesh.world.terrain.lod.pages import TerrainPages
 
+Look = Callable[[], tuple[Appearance, Window]]
+"""Gives an appearance, and the samples that it was laid over."""
+
 
 class Surface:
     """Everything slow is made when it is first wanted.
@@ -35,13 +40,11 @@ class Surface:
         samples: Heights,
         spacing: tuple[float, float],
         appearance: Appearance,
-        draped: Window | None = None,
     ) -> None:
-        """`draped` holds the samples that the appearance was laid over: by default, its own."""
         self.name, self.samples, self.spacing, self.appearance = name, samples, spacing, appearance
         self.known_range = _height_range(name, samples)
         self.pages = Deferred(
-            partial(_make_pages, name, samples, spacing, appearance, draped or samples.own)
+            partial(_make_pages, name, samples, spacing, lambda: (appearance, samples.own))
         )
         self._rough = Deferred(partial(preview_samples, samples))
         self.preview: Deferred[Surface] | None = None
@@ -49,11 +52,11 @@ class Surface:
             extent = np.subtract(samples.shape, 1)[::-1] * spacing
             self.preview = Deferred(partial(_make_preview, name, self._rough, appearance, extent))
 
-    def with_rim(self, samples: Heights, appearance: Appearance, draped: Window) -> "Surface":
+    def with_rim(self, samples: Heights, look: Look) -> "Surface":
         """Return a surface of samples that reach a little farther. It shares the preview."""
-        surface = Surface(self.name, samples, self.spacing, appearance, draped)
-        surface.known_range, surface._rough = self.known_range, self._rough
-        surface.preview = self.preview
+        surface = copy.copy(self)
+        surface.samples = samples
+        surface.pages = Deferred(partial(_make_pages, self.name, samples, self.spacing, look))
         return surface
 
     def height_range(self) -> tuple[float, float]:
@@ -82,11 +85,11 @@ def _make_pages(
     name: str,
     samples: Heights,
     spacing: tuple[float, float],
-    appearance: Appearance,
-    draped: Window,
+    look: Look,
 ) -> "TerrainPages":
     from vastmesh.world.terrain.lod.pages import TerrainPages  # It imports numba.
 
+    appearance, draped = look()
     return TerrainPages(name, samples, spacing, appearance.pages, draped)
 
 

@@ -15,12 +15,10 @@ from vastmesh.asset import StorageOptions
 from vastmesh.core.arrays import Array, finite_array, numeric_array
 from vastmesh.core.axes import UpAxis, checked_up
 from vastmesh.core.coordinates import (
-    SCENE_FROM_MAP,
     CrsLike,
     checked_crs,
     checked_scene_crs,
     is_same,
-    unit_m,
 )
 from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.files import PathLike
@@ -28,18 +26,16 @@ from vastmesh.core.meshes.material import Material
 from vastmesh.core.pages.paged import PagedGeometry
 from vastmesh.world.imagery.imagery import Imagery
 from vastmesh.world.rasters.files import addresses_in, options_by_url
-from vastmesh.world.rasters.grid import Grid, Shape
+from vastmesh.world.rasters.grid import Shape
 from vastmesh.world.rasters.mosaic import Mosaic
 from vastmesh.world.rasters.raster import ArrayRaster
-from vastmesh.world.terrain.appearance import ImageLike, appearance_of, checked_image
+from vastmesh.world.terrain.appearance import ImageLike, checked_image
 from vastmesh.world.terrain.gridding import (
     check_not_in_degrees,
-    declared,
-    heights_in,
-    source_grid,
 )
 from vastmesh.world.terrain.heights import Heights, HeldHeights
 from vastmesh.world.terrain.joining import Tile, joined
+from vastmesh.world.terrain.layout import Recipe
 from vastmesh.world.terrain.sources import (
     MAX_HELD_SAMPLES,
     SMALL_SAMPLES,
@@ -77,8 +73,8 @@ class Terrain:
 
     Attributes:
         sources: The absolute paths and the URLs of the heights; none if they were an array.
-        up, crs: What `origin`, `bounds` and `height_at` assume. The first scene that it joins sets
-            them. `crs` is None if the terrain is not on a map, or was placed by hand.
+        up: What `origin`, `bounds` and `height_at` assume. The first scene that it joins sets it,
+            and `crs`.
         arguments: The keywords that make it again, as they were given.
     """
 
@@ -99,10 +95,8 @@ class Terrain:
     ) -> None:
         if not isinstance(material, Material | None):
             raise InputError(f"material must be a Material, not {type(material).__name__}")
-        self._spacing = None if spacing is None else _checked_spacing(spacing)
-        self._origin = (
-            None if origin is None else finite_array(origin, "origin", (3,)).astype(float)
-        )
+        spacing = None if spacing is None else _checked_spacing(spacing)
+        first = None if origin is None else finite_array(origin, "origin", (3,)).astype(float)
         scale = float(finite_array(height_scale, "height_scale", ()))
         nodata = None if nodata is None else float(numeric_array(nodata, "nodata", ()))
         crs = None if crs is None else checked_crs(crs)
@@ -118,23 +112,21 @@ class Terrain:
             held = hold_heights(heights, scale, [nodata])  # type: ignore[arg-type]
             mosaic, self._files, heights = Mosaic([held]), [], held.samples[0]
             scale, nodata = 1.0, None
-        if crs and mosaic.crs and self._spacing:
+        if crs and mosaic.crs and spacing:
             raise InputError(
                 "spacing= keeps a raster's samples as they are, and crs= would resample them"
             )
-        if not (crs or self._spacing):
+        if not (crs or spacing):
             check_not_in_degrees(mosaic)
         self._given = mosaic
         self.material = material
         self.image = None if image is None else checked_image(image, storage_options)
-        is_on_map = mosaic.is_placed and not (
-            self._spacing and mosaic.crs and mosaic.crs.is_geographic
-        )
+        is_on_map = mosaic.is_placed and not (spacing and mosaic.crs and mosaic.crs.is_geographic)
         self.up = checked_up(up or ("z" if is_on_map or crs else "y"))
         self.arguments: dict[str, Any] = {
             "heights": self.sources or heights,
-            "spacing": self._spacing,
-            "origin": None if self._origin is None else tuple(self._origin.tolist()),
+            "spacing": spacing,
+            "origin": None if first is None else tuple(first.tolist()),
             "image": self.image,
             "material": material,
             "height_scale": scale,
@@ -143,21 +135,22 @@ class Terrain:
             "crs": crs,
             "storage_options": own_options,
         }
-        self._base_m = 0.0
-        self._mosaic = self._declared(mosaic, crs) if crs and not mosaic.crs else mosaic
+        self._recipe = Recipe(mosaic, spacing, first, self.image, material)
+        if crs and not mosaic.crs:
+            self._recipe = self._recipe.declared_in(crs, self.up)
         self._lock = threading.RLock()
         self._has_scene, self._keeps_crs = False, crs is not None
         self._twins: list[Terrain] = []
-        if self._spacing:
-            self._lay_out(self._mosaic.crs)
+        if self._recipe.spacing:
+            self._lay_out(self._recipe.mosaic.crs)
         elif crs and not (mosaic.crs is None and crs.is_geographic):
             self._lay_out(checked_scene_crs(crs))
         else:
-            self._lay_out(self._mosaic.true_scale_crs())
+            self._lay_out(self._recipe.mosaic.true_scale_crs())
 
     @property
     def name(self) -> str:
-        return self._mosaic.name
+        return self._recipe.mosaic.name
 
     @property
     def files(self) -> list[Path]:
@@ -183,9 +176,14 @@ class Terrain:
         return content.hexdigest()
 
     @property
+    def crs(self) -> "CRS | None":
+        """The system that it stands in, or None if it is on no map or was placed by hand."""
+        return self._layout.crs
+
+    @property
     def source_crs(self) -> "CRS | None":
         """The system that the heights came in."""
-        return self._mosaic.crs
+        return self._recipe.mosaic.crs
 
     @property
     def shape(self) -> Shape:
@@ -193,12 +191,12 @@ class Terrain:
 
     @property
     def samples(self) -> Heights:
-        return self._surface.samples
+        return self._layout.surface.samples
 
     @property
     def spacing(self) -> tuple[float, float]:
         """Between columns and between rows."""
-        return self._surface.spacing
+        return self._layout.surface.spacing
 
     @property
     def heights(self) -> Array:
@@ -221,28 +219,23 @@ class Terrain:
     @property
     def triangle_count(self) -> int:
         """The triangles at full detail."""
-        return int(self._surface.pages.get().catalog.meshes["triangle_count"][0])
+        return int(self._layout.surface.pages.get().catalog.meshes["triangle_count"][0])
 
     @property
     def precision(self) -> float:
         """The step that drawn heights are rounded to."""
-        return float(self._surface.pages.get().catalog.meshes["step"][0])
+        return float(self._layout.surface.pages.get().catalog.meshes["step"][0])
 
     def origin_in(self, up: UpAxis) -> Array:
         """Return `origin` for a scene with this axis up. Only a place on a map depends on that."""
-        if self._origin is not None:
-            return self._origin.copy()
-        return np.asarray(SCENE_FROM_MAP[checked_up(up)] @ self._map_origin)
+        return self._layout.origin(checked_up(up))
 
     def bounds_in(self, up: UpAxis, heights: tuple[float, float] | None = None) -> Array:
         """Return `bounds` for a scene with this axis up.
 
         Large rasters are measured for it, unless the least and the greatest height are given.
         """
-        south, east = np.subtract(self.shape, 1) * self.spacing[::-1]
-        low, high = heights or self._surface.height_range()
-        corners = np.array([[0, -south, low], [east, 0, high]]) @ SCENE_FROM_MAP[up].T
-        return np.sort(corners + self.origin_in(up), axis=0)
+        return self._layout.bounds(up, heights)
 
     def height_at(self, points: ArrayLike, up: UpAxis | None = None) -> Array:
         """Return the up coordinate of the full-detail triangles, or NaN where there are none.
@@ -255,12 +248,7 @@ class Terrain:
         given = np.asarray(points)
         lead = (None,) * max(given.ndim - 1, 0)
         given = numeric_array(given, "points", (*lead, 2), (*lead, 3)).astype(np.float64)
-        origin = SCENE_FROM_MAP[up].T @ self.origin_in(up)
-        north = given[..., 1] if up == "z" else -given[..., -1]
-        columns = (given[..., 0] - origin[0]) / self.spacing[0] + self.samples.own.left
-        rows = (origin[1] - north) / self.spacing[1] + self.samples.own.top
-        heights: Array = self.samples.interpolated(rows.ravel(), columns.ravel()) + origin[2]
-        return heights.reshape(rows.shape)[()]
+        return self._layout.height_at(given, up)
 
     def to_crs(self, crs: CrsLike) -> "Terrain":
         """Return the terrain in another system: itself if it is in that one, or on no map."""
@@ -292,16 +280,11 @@ class Terrain:
 
     def geometry(self, up: UpAxis) -> PagedGeometry:
         """Return the terrain as the renderer streams it in a scene with this axis up."""
-        if checked_up(up) not in self._geometries:
-            matrix = np.column_stack([SCENE_FROM_MAP[up], self.origin_in(up)])
-            self._geometries.setdefault(
-                up, self._surface.pages.get().placed(matrix, self.bounds_in(up))
-            )
-        return self._geometries[up]
+        return self._layout.geometry(checked_up(up))
 
     def rough_height_range(self) -> tuple[float, float]:
         """Return the least and the greatest sample or, until those are known, the preview's."""
-        return self._surface.rough_height_range()
+        return self._layout.surface.rough_height_range()
 
     def ready_parts(self, shown: object = None) -> list["Terrain"]:
         """Return which of itself and its preview can be drawn now. A thread prepares the others.
@@ -309,12 +292,12 @@ class Terrain:
         It needs no preview if it is `shown` already, with other neighbours.
         """
         is_shown = isinstance(shown, Terrain) and shown._alone is self._alone
-        ready = self._surface.ready(with_preview=not is_shown)
-        return [self if each is self._surface else self._preview(each) for each in ready]
+        ready = self._layout.surface.ready(with_preview=not is_shown)
+        return [self if each is self._layout.surface else self._preview(each) for each in ready]
 
     def first_part(self, *, wait: bool) -> "Terrain | None":
         """Return itself if it is ready or small, and otherwise its preview, if there is one yet."""
-        surface = self._surface
+        surface = self._layout.surface
         if surface.pages.value is None and surface.preview:
             preview = surface.preview.get() if wait else surface.preview.value
             return self._preview(preview) if preview else None
@@ -322,18 +305,13 @@ class Terrain:
 
     def tile(self, up: UpAxis) -> Tile:
         """Return what other terrains need to meet it, in a scene with this axis up."""
-        if up not in self._tiles:
-            east, north, base = (SCENE_FROM_MAP[up].T @ self.origin_in(up)).tolist()
-            grid = Grid.north_up(self.crs, (east, north), np.array(self.spacing), self.shape)
-            self._tiles.setdefault(up, Tile(self._surface, grid, base, self._on_map))
-        return self._tiles[up]
+        return self._layout.tile(up)
 
     def joined_to(self, neighbours: Sequence["Terrain"], up: UpAxis) -> "Terrain":
         """Return what a scene draws of it beside these: the same grid, with a rim around it."""
         key = tuple(each.tile(up) for each in neighbours)
         if (twin := self._joins.get(key)) is None:
             twin = self._joins[key] = self._drawn_as(joined(self.tile(up), key))
-            twin._alone = self._alone
         return twin
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -349,61 +327,23 @@ class Terrain:
         system = f", crs={self.crs.name!r}" if self.crs else ""
         return f"Terrain({self.name!r}, spacing={self.spacing}{system})"
 
-    def _declared(self, mosaic: Mosaic, crs: "CRS") -> Mosaic:
-        """Return heights without a system in this one. `origin` and `spacing` are in it too."""
-        if mosaic.is_placed:
-            return declared(mosaic, crs, None)
-        if self._origin is None:
-            raise InputError(
-                "with crs=, heights without a georeference need an origin= on that map"
-            )
-        east, north, base = SCENE_FROM_MAP[self.up].T @ self._origin
-        cell = np.array(self._spacing or (1, 1))
-        grid = Grid.north_up(crs, (east, north), cell, mosaic.rasters[0].grid.shape)
-        self._origin, self._spacing, self._base_m = None, None, base * unit_m(crs)
-        return declared(mosaic, crs, grid)
-
     def _lay_out(self, crs: "CRS | None") -> None:
         """Put the heights on a grid of this system. If that fails, nothing has changed."""
-        converted, grid, samples = heights_in(
-            self._mosaic, crs, convert_units=self._spacing is None
-        )
-        spacing = self._spacing or _checked_spacing(grid.cell)
-        places = [grid]
-        if self._origin is not None and not self._mosaic.is_placed:  # It may be on the image's map.
-            firsts = self._origin[:2], self._origin[::2] * (1, -1)
-            places += [Grid.north_up(None, at, np.array(spacing), grid.shape) for at in firsts]
-        source, is_placed = source_grid(self._mosaic), self._mosaic.is_placed
-        appearance = appearance_of(self.image, self.material, places, source, is_placed=is_placed)
-
-        surface = Surface(self.name, samples, spacing, appearance)
-
-        is_by_hand = self._origin is not None or self._spacing is not None
-        self.crs = None if is_by_hand else crs
-        self._on_map = converted if is_placed and not is_by_hand else None
-        first = (0, 0) if crs and crs.is_geographic else grid.map_from_pixel[:, 2]
-        self._map_origin = np.array([*first, self._base_m / unit_m(crs) if crs else 0])
-        self._previews: dict[Surface, Terrain] = {}  # Shared with the joined copies.
-        self._show(surface)
-
-    def _show(self, surface: Surface) -> None:
-        self._surface = self._alone = surface
-        self._geometries: dict[str, PagedGeometry] = {}
-        self._tiles: dict[str, Tile] = {}
+        self._layout = self._alone = self._recipe.laid_out(crs)
+        self._previews: dict[Surface, Terrain] = {}
         self._joins: WeakValueDictionary[tuple[Tile, ...], Terrain] = WeakValueDictionary()
 
     def _preview(self, surface: Surface) -> "Terrain":
+        """Return the same one for all the joined copies, so that it stays on the GPU."""
         if surface not in self._previews:
             twin = self._drawn_as(surface)
-            twin._previews = {}  # A cycle would keep its memory until a collection.
+            twin._alone, twin._previews = twin._layout, {}
             self._previews.setdefault(surface, twin)
         return self._previews[surface]
 
     def _drawn_as(self, surface: Surface) -> "Terrain":
-        """Return a terrain in the same place with another surface."""
         twin = object.__new__(Terrain)
-        vars(twin).update(vars(self))
-        twin._show(surface)
+        vars(twin).update(vars(self), _layout=self._layout.with_surface(surface))
         return twin
 
 
