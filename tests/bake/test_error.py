@@ -33,13 +33,29 @@ def distances_over_error(mesh, asset, step=2):
     return np.array(ratios)
 
 
+def slides_over_error(mesh, asset):
+    """Return the 90th percentile of the way to the source's point with the same uv, likewise."""
+    points, uvs = sampled(mesh, mesh.uvs, 100_000)
+    tree, ratios = cKDTree(uvs), []
+    for error in level_errors(asset)[::2]:
+        cut = asset.extract(error)
+        places, own = sampled(cut, cut.uvs, 2000)
+        slides = np.linalg.norm(points[tree.query(own)[1]] - places, axis=1)
+        ratios.append(np.quantile(slides, 0.9) / error)
+    return np.array(ratios)
+
+
 @pytest.mark.parametrize("name", SURFACES)
 def test_surfaces_keep_to_their_error_and_reach_a_small_root(baked, name):
     mesh = SURFACES[name]()
     asset = baked(mesh)
     ratios = distances_over_error(mesh, asset)
-    assert 0.5 < ratios.max() <= 1
+    assert ratios.max() <= 1
     assert asset.info().root_triangles <= 12
+    if mesh.uvs is None:
+        assert ratios.max() > 0.5
+    else:  # The error of an atlas is how far its texture slides, at every level.
+        assert slides_over_error(mesh, asset).min() > 0.5
 
 
 def test_errors_are_carried_from_round_to_round(baked, small_chunks):

@@ -6,7 +6,7 @@ from vastmesh.asset.encoding.batch import ENCODED_GROUP, ENCODED_LINK, EncodedGr
 from vastmesh.asset.encoding.writer import encode_groups
 from vastmesh.bake.clustering.cluster import Blocks, cluster_blocks
 from vastmesh.bake.clustering.group import Grouped, group_clusters
-from vastmesh.bake.cover.wholes import Level, cover_errors
+from vastmesh.bake.cover.wholes import Wholes
 from vastmesh.bake.layers.within import find_layers
 from vastmesh.bake.plan import Plan
 from vastmesh.bake.simplification.simplify import GroupSettings, simplify_groups
@@ -37,14 +37,14 @@ def build_levels(
 ) -> tuple[EncodedGroups, Clusters]:
     """Return the encoded groups, and the clusters that are left for a later job to group."""
     encoded: list[EncodedGroups] = []
-    levels: list[Level] = []
+    wholes = Wholes(plan) if plan.level_count is None else None
     key, seen = plan.first_key, surface._replace(colors=plan.looks.seen(surface.colors))
     has_layers = bool(surface.layers[:, 3].any())
     while len(clusters.meshes) and len(encoded) != plan.level_count:
         if encoded or plan.first_level:  # `ingest` has searched the source.
             has_layers |= find_layers(surface, clusters, surface.points, plan)
-        if plan.level_count is None:
-            levels.append(Level(surface, clusters, plan.meshes))
+        if wholes:
+            wholes.add_level(surface, clusters)
         grouped = group_clusters(surface, clusters)
         level = plan.first_level + len(encoded)
         batch = group_batch(surface, grouped, key, level)
@@ -58,11 +58,12 @@ def build_levels(
         settings = GroupSettings(shares, units, plan.looks.textured, has_layers)
         simplified = simplify_groups(seen, grouped, settings)
         errors = simplified.errors[:, DISTANCE]
-        if plan.level_count is None:
+        if wholes:
+            wholes.fit(surface, simplified, meshes)
             stalled = _mesh_totals(meshes, simplified.starts) > STALLED_SHARE * before
             errors[stalled | (before <= ROOT_TRIANGLES)] = ROOT_ERROR
         encoded[-1].groups["distance"] = errors
-        encoded[-1].groups["error"] = np.maximum(errors, simplified.cover_errors)
+        encoded[-1].groups["error"] = np.maximum(errors, simplified.cover_errors.max(axis=1))
 
         order = simplified.triangles.witness_rows[: simplified.starts[-1]]  # They count up.
         blocks = Blocks(order, simplified.starts, meshes, batch.keys, simplified.errors)
@@ -70,7 +71,7 @@ def build_levels(
         if errors.max() == ROOT_ERROR:
             clusters = clusters.take(np.flatnonzero(clusters.errors[:, DISTANCE] < ROOT_ERROR))
         key += len(errors)
-    for part, lost in zip(encoded, cover_errors(levels) if levels else (), strict=False):
+    for part, lost in zip(encoded, wholes.errors() if wholes else (), strict=False):
         if lost.any():
             own = lost[plan.meshes.searchsorted(part.groups["mesh"])]
             part.groups["error"] = np.maximum(part.groups["error"], own)

@@ -15,7 +15,8 @@ from vastmesh.asset.encoding.cluster_packing import encode_groups
 from vastmesh.asset.encoding.page_streams import encode_page
 from vastmesh.bake.clustering.bisect import bisect
 from vastmesh.bake.clustering.group import Grouped, group_clusters
-from vastmesh.bake.cover.wholes import Level, cover_errors
+from vastmesh.bake.cover.fitting import fit_cover
+from vastmesh.bake.cover.wholes import Wholes
 from vastmesh.bake.ingest.grid import choose_grid, reach_along, triangle_sizes
 from vastmesh.bake.ingest.soup import NO_HALO, ingest
 from vastmesh.bake.ingest.source import Source
@@ -65,7 +66,11 @@ def _simplification() -> None:
 
 def _cover() -> None:
     surface, grouped = _one_triangle()
-    cover_errors([Level(surface, grouped.clusters, grouped.clusters.meshes)])
+    wholes = Wholes(Plan(0, 0, None, Looks(), grouped.clusters.meshes, np.ones((1, 3))))
+    wholes.add_level(surface, grouped.clusters)
+    wholes.errors()
+    ones = np.ones(3)
+    fit_cover(surface.points, surface.wedge_points[None], ones, surface.points, ones, ones)
 
 
 def _ingestion() -> None:

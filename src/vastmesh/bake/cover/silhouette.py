@@ -62,10 +62,10 @@ CANVAS = np.dtype(
         # An edge, and by how much the count of triangles changes across it.
         ("contours", "i4", (_MAX_EDGES, 2)),
         ("ends", "f8", (_MAX_EDGES, 4)),  # of each contour, in the image
-        ("image", "i4", _MOST_SIDE * (_MOST_SIDE + 1)),  # those changes, column after column
-        ("depths", "i4", _MOST_SIDE),  # their running sum along each row
-        ("triangle_count", "u4"),
-        ("edge_count", "u4"),
+        # Those changes, column after column; and then their running sums along each row.
+        ("image", "i4", _MOST_SIDE * (_MOST_SIDE + 1)),
+        ("depths", "i4", _MOST_SIDE),  # the last column that was summed
+        *((name, "u4") for name in ("triangle_count", "edge_count", "contour_count", "side")),
     ],
     align=True,
 )
@@ -124,7 +124,7 @@ def cover_along(places: Array, canvas: Canvas, direction: Vector) -> tuple[float
     The cover is the exact sum of their areas, times the share of that which no other hides. Only
     that share is sampled, so parts that fall between the samples still count.
     """
-    count = _find_contours(canvas, direction)
+    canvas.contour_count = count = _find_contours(canvas, direction)
     ends, image, depths = canvas.ends, canvas.image, canvas.depths
     across = cross(direction, _ASKEW)
     across = scaled(across, 1 / math.sqrt(dot(across, across)))
@@ -138,10 +138,11 @@ def cover_along(places: Array, canvas: Canvas, direction: Vector) -> tuple[float
             left, right = lesser(left, x), greater(right, x)
             bottom, top = lesser(bottom, y), greater(top, y)
     if not (left < right and bottom < top):
+        canvas.contour_count = 0
         return 0.0, 0.0
 
     wanted = greater(math.sqrt(_SAMPLES_PER_CONTOUR * count), 1.0 * _LEAST_SIDE)
-    side = u32(u32(lesser(wanted, 1.0 * _MOST_SIDE)) & ~15)
+    canvas.side = side = u32(u32(lesser(wanted, 1.0 * _MOST_SIDE)) & ~15)
     x_scale, y_scale = side / (right - left), side / (top - bottom)
     for at in range(side * (side + u32(1))):
         image[at] = 0
@@ -149,6 +150,7 @@ def cover_along(places: Array, canvas: Canvas, direction: Vector) -> tuple[float
     for i in range(count):
         x0, y0 = (ends[i, 0] - left) * x_scale, (ends[i, 1] - bottom) * y_scale
         x1, y1 = (ends[i, 2] - left) * x_scale, (ends[i, 3] - bottom) * y_scale
+        ends[i, 0], ends[i, 1], ends[i, 2], ends[i, 3] = x0, y0, x1, y1
         area += canvas.contours[i, 1] * (x0 * y1 - x1 * y0) / 2
         change = choose(y0 < y1, canvas.contours[i, 1], -canvas.contours[i, 1])
         first, end = u32(lesser(y0, y1) + 0.5), u32(greater(y0, y1) + 0.5)
@@ -163,8 +165,8 @@ def cover_along(places: Array, canvas: Canvas, direction: Vector) -> tuple[float
     covered = runs = np.int32(0)
     for column in range(side + u32(1)):
         for line in range(side):
-            before = depths[line]
-            depths[line] = after = np.int32(before + image[column * side + line])
+            before, at = depths[line], column * side + line
+            depths[line] = image[at] = after = np.int32(before + image[at])
             covered = np.int32(covered + (after != 0))
             runs = np.int32(runs + ((after != 0) & (before == 0)))
     seen = abs(area) * (covered + 1) / (abs(1.0 * fragments) + 1)

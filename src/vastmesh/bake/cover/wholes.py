@@ -1,35 +1,27 @@
-"""Checking the cover of all of a mesh, which is what a distant instance shows.
+"""Keeping the cover of all of a mesh, which is what a distant instance shows.
 
 Simplification keeps each patch's cover in nine views. It sees neither the views between those, nor
-how patches hide each other. So each coarse level is compared with a fine one in 37 views, and the
-first that differs is not drawn until the mesh is far smaller than a pixel.
+how patches hide each other. So coarse levels are fitted to a fine one in 37 views, and then
+checked in 37 of which 28 are others. The first level that differs is not drawn
+until the mesh is far smaller than a pixel.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from vastmesh.bake.cover.silhouette import (
-    CANVAS,
-    DIRECTIONS,
-    MAX_CANVAS_TRIANGLES,
-    cover_along,
-    load_canvas,
-)
-from vastmesh.bake.surface import (
-    COVER,
-    COVER_VIEWS,
-    DISTANCE,
-    Clusters,
-    Surface,
-    corner_values,
-    take,
-)
+from vastmesh.bake.cover.fitting import fit_cover
+from vastmesh.bake.cover.silhouette import DIRECTIONS, MAX_CANVAS_TRIANGLES
+from vastmesh.bake.cover.snapshot import Snapshot
+from vastmesh.bake.plan import Plan
+from vastmesh.bake.simplification.patch import SHARED
+from vastmesh.bake.simplification.simplify import Simplified
+from vastmesh.bake.surface import COVER, COVER_VIEWS, DISTANCE, Clusters, Surface
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import kernel, row
+from vastmesh.core.pages.layout import MAX_GRID_COORDINATE
 
-_TOLERANCE = 0.075
-"""Between the views the change can be a quarter greater."""
+_TOLERANCE = 0.08
+"""The greatest change of cover in any of the views."""
+_BETWEEN_VIEWS = 0.095
+"""And in any direction, which is taken to be within three standard deviations of their mean."""
 _LOST_SIZES = 100.0
 """The error of losing cover, in sizes of the mesh. So a model keeps its cover down to a tenth of a
 pixel, even if its meshes are a tenth of its size. That costs little, since an instance below a
@@ -42,159 +34,167 @@ _TRUSTED_WIDTHS = 0.04
 _CONVERGED_WIDTHS, _CONVERGED_SHARE = 0.25, 0.03
 """So has one this near, if its cover is within this share of that of a level a third its size."""
 _LEAST_REFERENCE = 256
-_MOST_FLATNESS = 5.0
-_SAMPLES = np.arange(64)
-_NO_WITNESSES = np.empty((0, 1, 3))
 _MOST_CHECKED = 4096
 """Triangles. A level with more is too costly to keep for good."""
 
+_MOST_FITTED_MESHES = 16
+"""The meshes of a job that has more are seldom placed often enough to repay fitting."""
+_LEAST_FITTED = 20
+_FITTED_WIDTHS = 0.12
+"""A level that is nearer to the source needs no fitting."""
+_SOUND_CHANGE = 0.05
+"""A level that is off by less in the fitted views, unmoved, needs no further check."""
+_FITTED_SHARE = 0.35
+"""How far a point may move, as a share of its level's distance. The move is added to that."""
 
-class Level:
-    """A copy of what is needed of one level of some meshes. Its arrays have a row for each mesh."""
+_CHECKED = slice(len(DIRECTIONS))
+_FITTED = np.r_[:COVER_VIEWS, len(DIRECTIONS) : 2 * len(DIRECTIONS) - COVER_VIEWS]
+_TURN = np.linalg.qr([[0.9, -0.3, 0.2], [0.3, 0.9, -0.25], [-0.1, 0.3, 0.9]])[0]
+_ALL_DIRECTIONS = np.concatenate([DIRECTIONS, DIRECTIONS[COVER_VIEWS:] @ _TURN])
 
-    def __init__(self, surface: Surface, clusters: Clusters, meshes: Array) -> None:
-        self._clusters = clusters._replace(witnesses=_NO_WITNESSES)
-        self._firsts = clusters.meshes.searchsorted(meshes)
-        self._ends = clusters.meshes.searchsorted(meshes, "right")
-        self._starts = clusters.triangle_starts[self._firsts]
-        self.counts = clusters.triangle_starts[self._ends] - self._starts
-        if self.counts.min() <= MAX_CANVAS_TRIANGLES:
-            self._points = take(surface.wedge_points, clusters.wedges)
-            self._places = take(surface.points, self._points)
 
-    def distances(self) -> Array:
-        return self._reduced(np.maximum, self._clusters.errors[:, DISTANCE])
+class Wholes:
+    """Follows the meshes of a job from level to level, up to their roots."""
 
-    def mean_changes(self) -> Array:
-        """Return the change of cover that the patches have recorded since the source."""
-        changes = self._reduced(np.add, self._clusters.errors[:, COVER:].mean(axis=1))
-        means: Array = changes / (self._ends - self._firsts)
-        return means
+    def __init__(self, plan: Plan) -> None:
+        count = len(plan.meshes)
+        self._plan, self._levels = plan, list[Snapshot]()
+        self._may_fit = np.full(count, count <= _MOST_FITTED_MESHES)
+        self._directions = _ALL_DIRECTIONS if self._may_fit.any() else DIRECTIONS
+        # Each mesh's reference is its coarsest level with the source's cover, or else the finest
+        # that fits a canvas.
+        self._references = np.full(count, -1)
+        self._unfitted_counts = np.full(count, np.inf)  # of each mesh's levels
+        self._sound: set[tuple[int, int]] = set()  # Levels of meshes that needed no fitting.
+        self._views = np.zeros((count, len(self._directions), 3))
+        self._covers, self._widths = np.zeros(self._views.shape[:2]), np.full(count, np.inf)
 
-    def diagonals(self) -> Array:
-        low = self._reduced(np.minimum, self._clusters.boxes[:, 0])
-        diagonals: Array = np.linalg.norm(
-            self._reduced(np.maximum, self._clusters.boxes[:, 1]) - low, axis=1
-        )
-        return diagonals
+    def add_level(self, surface: Surface, clusters: Clusters) -> None:
+        """Note a level before it is simplified."""
+        self._levels.append(Snapshot(surface, clusters, self._plan.meshes))
 
-    def views(self, chosen: Array) -> Array:
-        """Return (N, views, 3) directions for some meshes.
+    def fit(self, surface: Surface, simplified: Simplified, meshes: Array) -> None:
+        """Fit the meshes that have few triangles left, and bring their errors up to date."""
+        if not self._may_fit.any():
+            return
+        firsts, ends = (meshes.searchsorted(self._plan.meshes, side) for side in ("left", "right"))
+        counts = simplified.starts[ends] - simplified.starts[firsts]
+        is_due = self._may_fit & (counts >= _LEAST_FITTED) & (counts <= _MOST_CHECKED)
+        for rank in np.flatnonzero(is_due).tolist():
+            if self._references[rank] < 0:
+                self._find_references(np.arange(len(is_due)) == rank)
+            groups = slice(firsts[rank], ends[rank])
+            if simplified.distances[groups].max() > _FITTED_WIDTHS * self._widths[rank]:
+                self._fit(surface, simplified, groups, rank)
 
-        All but the first few crowd where a flat mesh is seen edge on, or a long one end on, since
-        its cover changes fastest there.
+    def errors(self) -> Array:
+        """Return (levels, meshes): the error of putting the next level in the place of each, or 0.
+
+        Levels are checked from the coarsest on, until two in a row have kept it unfitted.
         """
-        starts = self._clusters.vertex_starts
-        counts = starts[self._ends[chosen]] - starts[self._firsts[chosen]]
-        rows = starts[self._firsts[chosen], None] + counts[:, None] * _SAMPLES // _SAMPLES.size
-        sample = self._places[rows]
-        sample -= sample.mean(axis=1, keepdims=True)
-        spreads, axes = np.linalg.eigh(sample.swapaxes(1, 2) @ sample)
-        shares = np.sqrt((spreads / (spreads[:, 2:] + 1e-30)).clip(_MOST_FLATNESS**-2))
-        views: Array = DIRECTIONS @ (axes * shares[:, None]) @ axes.swapaxes(1, 2)
-        views[:, :COVER_VIEWS] = DIRECTIONS[:COVER_VIEWS]
-        views /= np.linalg.norm(views, axis=2, keepdims=True)
-        return views
+        self._find_references(self._references < 0)
+        levels, views, wanted = self._levels, self._views[:, _CHECKED], self._covers[:, _CHECKED]
+        scales = _edge_on_bounded(wanted)
+        limits = wanted[..., None] + scales[..., None] * [-_TOLERANCE, _TOLERANCE]
+        errors, streaks = np.zeros((len(levels), len(views))), np.zeros(len(views), np.int64)
+        lost_errors = _LOST_SIZES * levels[0].diagonals()
+        for number, level in reversed(list(enumerate(levels))):
+            is_due = (number > self._references) & (self._references >= 0) & (streaks < 2)
+            is_due &= (level.counts > 0) & (level.counts <= _MOST_CHECKED)
+            is_kept = np.ones(len(views), np.bool_)
+            is_unknown = is_due.copy()
+            is_unknown[[rank for each, rank in self._sound if each == number]] = False
+            if len(chosen := np.flatnonzero(is_unknown)):
+                found = level.measure(chosen, views[chosen], limits[chosen])[0]
+                changes = ((found - wanted[chosen]) / scales[chosen])[:, COVER_VIEWS:]
+                most = np.abs(changes.mean(axis=1)) + 3 * changes.std(axis=1)
+                is_kept[chosen] = (found[:, -1] >= 0) & (most <= _BETWEEN_VIEWS)
+                errors[number - 1] = lost_errors * ~is_kept
+            streaks = (
+                np.where(is_due, streaks + (number < self._unfitted_counts), streaks) * is_kept
+            )
+        return errors
 
-    def measure(self, chosen: Array, views: Array, limits: Array) -> tuple[Array, Array]:
-        """Return the covers and widths of some meshes. From the first view in which a cover lies
-        outside its (N, views, 2) `limits`, they are -1."""
-        vertices = np.empty(self._points.max() + 1, np.uint32)  # One stands for each point.
-        vertices[self._points] = np.arange(len(self._points), dtype=np.uint32)
-        triangles = corner_values(self._clusters, take(vertices, self._points))
-        found, counts = np.full(limits.shape, -1.0), self.counts[chosen]
-        canvas = np.empty(1, CANVAS)
-        _measure(
-            self._places, triangles, self._starts[chosen], counts, views, limits, canvas, found
+    def _fit(self, surface: Surface, simplified: Simplified, groups: slice, rank: int) -> None:
+        starts, errors = (
+            simplified.starts[groups.start : groups.stop + 1],
+            simplified.errors[groups],
         )
-        return found[..., 0], found[..., 1]
+        wedges = simplified.triangles.wedges[starts[0] : starts[-1]].reshape(-1)
+        points, firsts, corners = np.unique(
+            surface.wedge_points[wedges], return_index=True, return_inverse=True
+        )
+        owners = np.arange(len(errors)).repeat(3 * np.diff(starts))
+        rooms = surface.layers[points, 3].astype(np.float64)
+        leeways = _FITTED_SHARE * simplified.distances[groups][owners[firsts]]
+        leeways = np.where(rooms, rooms.clip(0, leeways), leeways) * ~surface.locked[points]
+        leeways *= simplified.owners[points] != SHARED
+        wanted = self._covers[rank : rank + 1, _FITTED]
+        fitted = fit_cover(
+            surface.points[points],
+            corners.astype(np.uint32).reshape(-1, 3),
+            leeways,
+            self._views[rank, _FITTED],
+            wanted[0],
+            _edge_on_bounded(wanted)[0],
+        )
+        if fitted is None:
+            self._may_fit[rank] = False
+            return
+        moves, changes = fitted
+        if len(errors) == 1:  # That is more exact than what its patches have added up.
+            errors[0, COVER:], simplified.cover_errors[groups, 0] = changes[:COVER_VIEWS], 0
+        if not moves.any():
+            if np.abs(changes).max() < _SOUND_CHANGE:
+                self._sound.add((len(self._levels), rank))
+            return
+        self._unfitted_counts[rank] = min(self._unfitted_counts[rank], len(self._levels))
+        units = self._plan.units[rank]
+        moves = np.trunc(moves * units.max() / units) * units / units.max()  # Whole steps.
+        limit = units * MAX_GRID_COORDINATE
+        surface.points[points] = (surface.points[points] + moves).clip(-limit, limit)
+        lengths = np.linalg.norm(moves, axis=1)[corners]
+        most = np.maximum.reduceat(lengths, 3 * (starts[:-1] - starts[0]))
+        errors[:, DISTANCE] = np.maximum(
+            np.hypot(errors[:, DISTANCE], most), simplified.distances[groups] + most
+        )
 
-    def _reduced(self, function: np.ufunc, values: Array) -> Array:
-        """The rows of meshes that have ended mean nothing."""
-        result = np.zeros((len(self.counts), *values.shape[1:]))
-        present = self.counts > 0
-        result[present] = function.reduceat(values, self._firsts[present])
-        return result
-
-
-class _Reference(NamedTuple):
-    numbers: Array
-    """Of each mesh's coarsest level with the source's cover, or the finest that fits a canvas."""
-    views: Array
-    covers: Array
-
-
-def cover_errors(levels: list[Level]) -> Array:
-    """Return (levels, meshes): the error of putting the next level in the place of each, or 0.
-
-    Levels are checked from the coarsest on, until two in a row have kept their cover.
-    """
-    numbers, views, wanted = _reference(levels)
-    margins = _TOLERANCE * _edge_on_bounded(wanted) + 1e-30
-    limits = np.stack([wanted - margins, wanted + margins], axis=2)
-    errors, streaks = np.zeros((len(levels), len(numbers))), np.zeros(len(numbers), np.int64)
-    lost_errors = _LOST_SIZES * levels[0].diagonals()
-    for number, level in reversed(list(enumerate(levels))):
-        is_checked = (level.counts > 0) & (level.counts <= _MOST_CHECKED)
-        if len(chosen := np.flatnonzero(is_checked & (number > numbers) & (streaks < 2))):
-            is_kept = level.measure(chosen, views[chosen], limits[chosen])[0][:, -1] >= 0
-            streaks[chosen] = (streaks[chosen] + 1) * is_kept
-            errors[number - 1, chosen] = lost_errors[chosen] * ~is_kept
-    return errors
+    def _find_references(self, is_open: Array) -> None:
+        """Measure a coarse level of these meshes, and finer ones until one is near the source."""
+        levels, covers, widths = self._levels, self._covers, self._widths
+        least_counts = np.full(len(is_open), _LEAST_REFERENCE)
+        for number, level in reversed(list(enumerate(levels))):
+            if not is_open.any():
+                return
+            finer = levels[number - 1].counts if number else np.inf
+            is_finest = (finer > MAX_CANVAS_TRIANGLES) & (level.counts > 0)
+            is_due = is_open & (level.counts <= MAX_CANVAS_TRIANGLES)
+            if not (is_due := is_due & (is_finest | (level.counts >= least_counts))).any():
+                continue
+            distances = level.distances()
+            is_due &= is_finest | (distances <= _CONVERGED_WIDTHS * widths)
+            if not len(chosen := np.flatnonzero(is_due)):
+                continue
+            if len(new := chosen[self._references[chosen] < 0]):
+                self._views[new] = level.views(new, self._directions)
+            unlimited = np.full((len(chosen), len(self._directions), 2), [0, np.inf])
+            found, seen = level.measure(chosen, self._views[chosen], unlimited)
+            scales = _edge_on_bounded(found)
+            widths[chosen] = np.where(found > 0, seen * scales / (found + 1e-30), np.inf).min(
+                axis=1
+            )
+            has_converged = (np.abs(found - covers[chosen]) <= _CONVERGED_SHARE * scales).all(
+                axis=1
+            )
+            shares = np.where(has_converged, _CONVERGED_WIDTHS, _TRUSTED_WIDTHS)
+            is_open[chosen] = distances[chosen] > shares * widths[chosen]
+            self._references[chosen], covers[chosen] = number, found
+            least_counts[chosen] = 3 * level.counts[chosen]
+            if len(last := np.flatnonzero(is_open & is_finest & is_due)):
+                covers[last] /= 1 + level.mean_changes()[last, None].clip(-0.5, 0.5)
 
 
 def _edge_on_bounded(covers: Array) -> Array:
-    bounded: Array = np.maximum(covers, _EDGE_ON_SHARE * covers.max(axis=1, keepdims=True))
+    least = _EDGE_ON_SHARE * covers.max(axis=1, keepdims=True) + 1e-30
+    bounded: Array = np.maximum(covers, least)
     return bounded
-
-
-def _reference(levels: list[Level]) -> _Reference:
-    """Measure a coarse level, and finer ones until one is near enough to the source."""
-    count = len(levels[0].counts)
-    numbers, views = np.full(count, len(levels)), np.zeros((count, len(DIRECTIONS), 3))
-    covers, widths = np.zeros(views.shape[:2]), np.full(count, np.inf)
-    least_counts, is_open = np.full(count, _LEAST_REFERENCE), np.ones(count, np.bool_)
-    for number, level in reversed(list(enumerate(levels))):
-        finer = levels[number - 1].counts if number else np.inf
-        is_finest = (finer > MAX_CANVAS_TRIANGLES) & (level.counts > 0)
-        is_due = is_open & (level.counts <= MAX_CANVAS_TRIANGLES)
-        if not (is_due := is_due & (is_finest | (level.counts >= least_counts))).any():
-            continue
-        distances = level.distances()
-        is_due &= is_finest | (distances <= _CONVERGED_WIDTHS * widths)
-        if not len(chosen := np.flatnonzero(is_due)):
-            continue
-        if len(new := chosen[~views[chosen, 0].any(axis=1)]):
-            views[new] = level.views(new)
-        unlimited = np.full((len(chosen), len(DIRECTIONS), 2), [0, np.inf])
-        found, seen = level.measure(chosen, views[chosen], unlimited)
-        scales = _edge_on_bounded(found)
-        widths[chosen] = np.where(found > 0, seen * scales / (found + 1e-30), np.inf).min(axis=1)
-        has_converged = (np.abs(found - covers[chosen]) <= _CONVERGED_SHARE * scales).all(axis=1)
-        shares = np.where(has_converged, _CONVERGED_WIDTHS, _TRUSTED_WIDTHS)
-        is_open[chosen] = distances[chosen] > shares * widths[chosen]
-        numbers[chosen], covers[chosen] = number, found
-        least_counts[chosen] = 3 * level.counts[chosen]
-        if len(last := np.flatnonzero(is_open & is_finest & is_due)):
-            covers[last] /= 1 + level.mean_changes()[last, None].clip(-0.5, 0.5)
-    return _Reference(numbers, views, covers)
-
-
-@kernel
-def _measure(
-    places: Array,
-    triangles: Array,
-    starts: Array,
-    counts: Array,
-    views: Array,
-    limits: Array,
-    canvas: Array,
-    found: Array,
-) -> None:
-    for i in range(len(starts)):
-        load_canvas(places, triangles[starts[i] : starts[i] + counts[i]], canvas[0])
-        for view in range(views.shape[1]):
-            cover, width = cover_along(places, canvas[0], row(views[i], view))
-            if cover < limits[i, view, 0] or cover > limits[i, view, 1]:
-                break
-            found[i, view, 0], found[i, view, 1] = cover, width

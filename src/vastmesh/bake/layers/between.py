@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vastmesh.bake.clustering.bisect import bisect, even_starts
-from vastmesh.bake.ingest.source import joined
+from vastmesh.bake.ingest.grid import Corners, Grid, reach_along
+from vastmesh.bake.ingest.source import joined, words_of
 from vastmesh.bake.layers.search import TEXTURED, mark_layers
 from vastmesh.bake.layers.within import faces_of
 from vastmesh.bake.out_of_core import cells, large
@@ -19,7 +20,7 @@ from vastmesh.bake.out_of_core.jobs import PlacedMesh
 from vastmesh.bake.out_of_core.places import Place, load_arrays, save_arrays
 from vastmesh.bake.out_of_core.rows import FileRows, Rows, by_reference
 from vastmesh.bake.out_of_core.runner import Runner
-from vastmesh.bake.surface import take
+from vastmesh.bake.surface import read_only, take
 from vastmesh.core.arrays import Array
 from vastmesh.core.runs import offsets_of
 
@@ -37,7 +38,8 @@ _REACH_SHARE = 0.03
 """Of a piece's size. Meshes are searched only once for all their levels, so this is far."""
 _UNITS_PER_EXTENT = 2**30
 _SAMPLE_STRIDE = 509  # A prime, which does not resonate with the rows of a grid.
-_SIZE_SAMPLES = 500
+_SIZE_SAMPLES = 100
+_AXES = np.eye(3)
 _COPIED_TRIANGLES = 1 << 18
 """Further placements of meshes may add so many triangles, or as many as the meshes have."""
 
@@ -51,12 +53,17 @@ class _Piece(NamedTuple):
     first_face: int
     first_owner: int
 
-    def corners(self) -> Array:
-        """Return (placements, 3 T, 3) positions in the model."""
+    def corners(self) -> Corners:
+        """Return the faces in the model's space, placement after placement."""
+        values, rows = self.mesh.source.positions.at(self.span)
+        if len(values) > len(rows):
+            values, rows = take(values, rows), np.arange(len(rows), dtype=np.uint32)
         matrices = self.mesh.matrices
-        own = take(*self.mesh.source.positions.at(self.span))
-        corners: Array = own @ matrices[:, :, :3].swapaxes(1, 2) + matrices[:, None, :, 3]
-        return corners
+        placed = values @ matrices[:, :, :3].swapaxes(1, 2) + matrices[:, None, :, 3]
+        firsts = np.arange(0, len(matrices) * len(values), len(values), dtype=np.uint32)
+        return Corners(
+            read_only(placed.reshape(-1, 3)), read_only((firsts[:, None] + rows).ravel())
+        )
 
 
 class _Survey(NamedTuple):
@@ -78,10 +85,10 @@ def with_layers(meshes: list[PlacedMesh], runner: Runner) -> list[PlacedMesh]:
     slabs = list(_slabs(searched, firsts))
     surveys = runner.run("placed-survey", _survey, _Survey, zip(slabs), lambda _: None)
     box = large.box_around(np.array([done.result.box for done in surveys]))
-    origin, step = box.mean(axis=0), np.ptp(box, axis=0).max() / _UNITS_PER_EXTENT
+    origin, step = box.mean(axis=0), np.ptp(box, axis=0).max() / _UNITS_PER_EXTENT or 1.0
     sample = (np.concatenate([done.result.sample for done in surveys]) - origin) / step
     planes = bisect(sample.astype(np.float32), even_starts(len(sample), len(slabs))).planes
-    arguments = ((pieces, origin, step, planes) for pieces in slabs)
+    arguments = ((pieces, Grid(origin, step, np.ones(3)), planes) for pieces in slabs)
     scattered = runner.run("placed-slab", _scatter, cells.Scattered, arguments, lambda _: None)
     found = zip(cells.cells_of(scattered, len(planes), _SOUP))
     searches = runner.run("placed-cell", _search, _Found, found, lambda _: None)
@@ -151,24 +158,25 @@ def _slabs(meshes: list[PlacedMesh], firsts: Array) -> Iterator[list[_Piece]]:
 
 
 def _survey(_: Place, pieces: list[_Piece]) -> _Survey:
-    corners = np.concatenate([piece.corners().reshape(-1, 3) for piece in pieces])
-    box = np.array([[axis.min(), axis.max()] for axis in corners.T]).T
-    return _Survey(box, corners[::_SAMPLE_STRIDE].copy())
+    placed = [piece.corners() for piece in pieces]
+    boxes = np.array([reach_along(corners, _AXES) for corners in placed])
+    sample = [values[rows[::_SAMPLE_STRIDE]] for values, rows in placed]
+    return _Survey(large.box_around(boxes), np.concatenate(sample))
 
 
-def _scatter(
-    place: Place, pieces: list[_Piece], origin: Array, step: float, planes: Array
-) -> cells.Scattered:
-    soup = joined([_soup(piece, origin, step) for piece in pieces])
-    return cells.scatter_soup(place, soup, np.ones(3), planes, has_layers=True)
+def _scatter(place: Place, pieces: list[_Piece], grid: Grid, planes: Array) -> cells.Scattered:
+    soup = joined([_soup(piece, grid) for piece in pieces])
+    return cells.scatter_soup(place, soup, grid.units, planes, has_layers=True)
 
 
-def _soup(piece: _Piece, origin: Array, step: float) -> Array:
+def _soup(piece: _Piece, grid: Grid) -> Array:
     source, corners = piece.mesh.source, piece.corners()
-    soup = np.empty((len(corners), corners.shape[1] // 3), _SOUP)
-    soup["positions"] = np.rint((corners - origin) / step).reshape(*soup.shape, 9)
-    sample = corners[:, :: 1 + corners.shape[1] // _SIZE_SAMPLES]
-    soup["reach"] = np.linalg.norm(np.ptp(sample, axis=1), axis=1)[:, None] * _REACH_SHARE / step
+    soup: Array = np.empty(len(corners.rows) // 3, _SOUP)
+    grid.snap(corners, words_of(soup))
+    soup, rows = (a.reshape(len(piece.mesh.matrices), -1) for a in (soup, corners.rows))
+    sample = corners.values[rows[:, :: 1 + rows.shape[1] // _SIZE_SAMPLES]]
+    sizes = np.linalg.norm(np.ptp(sample, axis=1), axis=1)
+    soup["reach"] = sizes[:, None] * _REACH_SHARE / grid.step
     soup["face"] = piece.first_face + np.arange(soup.shape[1])
     soup["owner"] = piece.first_owner + np.arange(len(soup))[:, None]
     soup["material"] = TEXTURED if piece.mesh.looks.textured else source.materials_at(piece.span)

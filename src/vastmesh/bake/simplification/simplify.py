@@ -78,8 +78,12 @@ class Simplified(NamedTuple):
     starts: Array
     errors: Array
     """As in `Clusters`."""
+    distances: Array
+    """What each group's distance would be without the harm."""
     cover_errors: Array
-    """What each group's change of cover counts as."""
+    """(G, 2): what each group's change of cover counts as, and the change of its parts' shapes."""
+    owners: Array
+    """For each point, the group that used it, or `SHARED`."""
 
 
 class GroupSettings(NamedTuple):
@@ -98,8 +102,6 @@ class GroupSettings(NamedTuple):
 class _Scratch(NamedTuple):
     patches: Array
     witnesses: Witnesses
-    owners: Array
-    """For each point, the group that uses it, or `SHARED`."""
     tickets: Array
     """For `renumber`."""
 
@@ -123,9 +125,10 @@ def simplify_groups(surface: Surface, grouped: Grouped, settings: GroupSettings)
         np.zeros(group_count + 1, np.int64),
         np.zeros((group_count, ERROR_COLUMNS)),
         np.empty(group_count),
+        np.empty((group_count, 2)),
+        np.full(len(surface.points), -1, np.int32),
     )
-    owners = np.full(len(surface.points), -1, np.int32)
-    scratch = _Scratch(new_patch(), new_witnesses(kept), owners, np.empty(len(owners), np.uint16))
+    scratch = _Scratch(new_patch(), new_witnesses(kept), np.empty(len(out.owners), np.uint16))
     _simplify(surface, grouped.clusters, grouped.starts, settings, scratch, out)
     return out
 
@@ -139,7 +142,7 @@ def _simplify(
     scratch: _Scratch,
     out: Simplified,
 ) -> None:
-    patch, owners, has_layers = scratch.patches[0], scratch.owners, settings.has_layers
+    patch, owners, has_layers = scratch.patches[0], out.owners, settings.has_layers
     for g in range(len(starts) - 1):
         for v in range(clusters.vertex_starts[starts[g]], clusters.vertex_starts[starts[g + 1]]):
             point = surface.wedge_points[clusters.wedges[v]]
@@ -184,9 +187,9 @@ def _simplify(
         )
         errors[HARM] = math.sqrt(costs.harm + errors[HARM] ** 2)
         errors[DISTANCE] = greater(greater(distance, errors[HARM]), largest_of(units) / 2)
-        out.cover_errors[g] = greater(
-            cover_error(changes, distance, most), COVER_WIDTHS * costs.width
-        )
+        out.distances[g] = distance
+        out.cover_errors[g, 0] = cover_error(changes, distance, most)
+        out.cover_errors[g, 1] = COVER_WIDTHS * costs.width
         spare = clusters.wedges[clusters.vertex_starts[first]]
         out.starts[g + 1] = _store_triangles(
             patch, scratch.witnesses.points, materials, spare, out.triangles, out.starts[g]
