@@ -21,6 +21,9 @@ class Profile(NamedTuple):
     raster_threads: int = 128
     piece_threads: int = 32
     """That draw a cluster: one SIMD group."""
+    sieves: bool = True
+    """Tiny clusters' triangles go through `sieve.wgsl` first."""
+    wide_raster: bool = False
     cut_threads: int = 64
     """That cut a large triangle into tiles."""
     tile_threads: int = 8
@@ -66,6 +69,7 @@ _CPU = _INTEGRATED._replace(
     select_items=64,
     raster_threads=8,
     piece_threads=8,
+    sieves=False,
     cut_threads=2,
     tile_threads=2,
     tile_lines_are_rows=True,

@@ -50,9 +50,10 @@ def bind(
         "layer_bounds": scratch.buffers.get(f"layer_bounds {shape.lane}"),
         "shadow_map": scratch.buffers.get(f"shadow_map {shape.lane}"),
         "visibility": target,
+        "page_quad": runner.residency.pages.slots,
     }
     dispatches = _dispatches(runner.profile, queues, shape)
-    return runner.binder.bind(dispatches, _constants(shape), buffers, clears)
+    return runner.binder.bind(dispatches, _constants(runner.profile, shape), buffers, clears)
 
 
 def _dispatches(profile: Profile, queues: Queues, shape: PassShape) -> list[Dispatch]:
@@ -76,7 +77,7 @@ def _dispatches(profile: Profile, queues: Queues, shape: PassShape) -> list[Disp
     return dispatches
 
 
-def _constants(shape: PassShape) -> dict[str, Constant]:
+def _constants(profile: Profile, shape: PassShape) -> dict[str, Constant]:
     features, variant = shape.features, shape.variant
     return {
         **{name: bool(features & flag) for name, flag in Feature.__members__.items()},
@@ -89,6 +90,8 @@ def _constants(shape: PassShape) -> dict[str, Constant]:
         "ONE_VIEW": shape.view_count == 1 and not variant.inspecting,
         "UNIFORM_DRAWS": shape.has_uniform_draws,
         "LENS": shape.lens is not None,
+        "SIEVES": profile.sieves and bool(features & Feature.CLUSTERS) and shape.lens is None,
+        "WIDE_LOADS": profile.wide_raster,
         **dict(zip(("LENS_LEVELS", "OWN_LENSES"), shape.lens or (0, False), strict=True)),
     }
 

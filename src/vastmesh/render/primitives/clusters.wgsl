@@ -42,6 +42,8 @@ fn clusters_piece(given: Piece, word: u32) -> Piece {
     piece.low = cluster.low;
     piece.steps_per_unit = steps_per_unit(cluster);
     piece.material = cluster.material;
+    piece.vertex_count = cluster.last_vertex + 1u;
+    piece.diagonal = length((vec3f(cluster.high) - vec3f(cluster.low)) * piece.steps_per_unit);
     return piece;
 }
 

@@ -2,11 +2,15 @@
 
 #include coverage
 #include tile_queue
+#if SIEVES
+#include sieve
+#endif
 
 var<storage, read_write> large_groups: array<atomic<u32>>;
 
 // A bit for each of a thread's turns whose element is left for a tile, and for several.
 var<private> left_over: vec2u;
+var<private> skipped_turns: u32;
 
 fn draw_element(piece: Piece, first_id: u32, t: u32, turn: u32) {
     let corners = in_ray_space(piece, positions_of(piece, corners_of(piece, t).vertices));
@@ -46,8 +50,10 @@ fn pass_on(first_id: u32, stride: u32) {
 }
 
 fn triangles_rasterise(piece: Piece, first_id: u32, lane: u32) {
-    for (var t = lane; t < piece.triangle_count; t += PIECE_THREADS) {
-        draw_element(piece, first_id, t, t / PIECE_THREADS);
+    let turn_count = (piece.triangle_count + PIECE_THREADS - 1u - lane) / PIECE_THREADS;
+    for (var turns = ((1u << turn_count) - 1u) & ~skipped_turns; turns != 0u; turns &= turns - 1u) {
+        let turn = firstTrailingBit(turns);
+        draw_element(piece, first_id, lane + turn * PIECE_THREADS, turn);
     }
     pass_on(first_id + lane, PIECE_THREADS);
 }
@@ -58,10 +64,13 @@ fn triangles_rasterise(piece: Piece, first_id: u32, lane: u32) {
 fn raster_small(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let queue = QUEUE_VISIBLE + step.phase;
     let index = item_number(group, thread, PIECE_THREADS);
-    if index >= queue_length(queue) {
-        return;
+    var piece: Piece; // of no elements, past the end of the list
+    if index < queue_length(queue) {
+        piece = piece_of(item_at(queue, index));
     }
-    let piece = piece_of(item_at(queue, index));
+#if SIEVES
+    skipped_turns = sieve(piece, thread);
+#endif
     let first_id = (frame.queues[queue].x + index) << TRIANGLE_BITS;
 #choose ELEMENTS is_$(piece.flags) $_rasterise(piece, first_id, thread % PIECE_THREADS);
 }

@@ -25,6 +25,8 @@ struct Piece {
     handedness: f32,
     flags: u32,
     triangle_count: u32,
+    vertex_count: u32, // 0 unless they are its own
+    diagonal: f32, // of a box around those, in grid steps
     triangle_word: u32,
     vertex_word: u32,
     color_word: u32,

@@ -1,0 +1,50 @@
+// Leaving out the triangles that fall between pixel centres, as most do in a piece a few pixels wide.
+// Its threads project each vertex once, where drawing would do it for every corner.
+
+#include geometry
+#include rays
+
+const SIEVE_VERTICES = 128u;
+const SIEVE_PIXELS = 5.0; // across a piece, beyond which too few are left out
+
+// For each vertex, its place along x and y in half pixels: odd between centres, and even on one.
+var<workgroup> vertex_places: array<u32, RASTER_THREADS / PIECE_THREADS * SIEVE_VERTICES>;
+
+fn is_sieved(piece: Piece) -> bool {
+    let corner = apply(piece.rays_from_shape, vec3f(piece.low) * piece.steps_per_unit);
+    let width = piece.diagonal * draws[piece.draw].scale * views[piece.view].focal;
+    let has_room = piece.vertex_count != 0u && piece.vertex_count <= SIEVE_VERTICES;
+    return has_room && piece.triangle_count > PIECE_THREADS && width < SIEVE_PIXELS * w_at(corner.z);
+}
+
+fn place_of(piece: Piece, vertex: u32) -> u32 {
+    let point = apply(piece.rays_from_shape, position_of(piece, vertex));
+    let ray = point.xy / w_at(point.z);
+    let rect = pixels_within(piece.view, ray, ray);
+    let halves = vec2u(rect.low + rect.high + 2);
+    return select(0u, halves.x | (halves.y << 16u), point.z > 0.0 && all(halves < vec2u(1u << 16u)));
+}
+
+// Returns a bit for each of a thread's turns that it can skip. The whole workgroup must call it.
+fn sieve(piece: Piece, thread: u32) -> u32 {
+    let lane = thread % PIECE_THREADS;
+    let first = thread / PIECE_THREADS * SIEVE_VERTICES;
+    let is_worth_it = is_sieved(piece);
+    if is_worth_it {
+        for (var vertex = lane; vertex < piece.vertex_count; vertex += PIECE_THREADS) {
+            vertex_places[first + vertex] = place_of(piece, vertex);
+        }
+    }
+    workgroupBarrier();
+    var skipped = 0u;
+    if is_worth_it {
+        for (var turn = 0u; turn < MAX_CLUSTER_TRIANGLES / PIECE_THREADS; turn++) {
+            let t = min(lane + turn * PIECE_THREADS, piece.triangle_count - 1u);
+            let v = first + corners_of(piece, t).vertices % SIEVE_VERTICES;
+            let a = vertex_places[v.x];
+            let spread = (a ^ vertex_places[v.y]) | (a ^ vertex_places[v.z]) | (~a & 0x10001u);
+            skipped |= u32((spread & 0xffffu) == 0u || spread <= 0xffffu) << turn;
+        }
+    }
+    return skipped;
+}
