@@ -162,6 +162,9 @@ def test_the_thread_layouts_for_gpus_and_cpus_give_the_same_picture(
         frames = [make_renderer(device=each).render(scene, camera, ALL) for each in (gpu, other)]
         assert np.isfinite(frames[0].depth).any()
         assert_same_picture(*frames)
+    # At full detail its clusters are a few pixels wide, and a GPU sieves their triangles.
+    frames = [make_renderer(device=d).render(scene, camera, ALL, max_error=0) for d in (gpu, other)]
+    assert_same_picture(*frames)
     cameras = vm.Camera.orbit(scene.bounds, 3, (48, 40))
     sets = [list(make_renderer(device=each).render_many(scene, cameras)) for each in (gpu, other)]
     for frames in zip(*sets, strict=True):
