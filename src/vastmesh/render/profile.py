@@ -23,7 +23,6 @@ class Profile(NamedTuple):
     """That draw a cluster: one SIMD group."""
     sieves: bool = True
     """Tiny clusters' triangles go through `sieve.wgsl` first."""
-    wide_raster: bool = False
     cut_threads: int = 64
     """That cut a large triangle into tiles."""
     tile_threads: int = 8

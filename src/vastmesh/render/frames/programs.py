@@ -50,7 +50,6 @@ def bind(
         "layer_bounds": scratch.buffers.get(f"layer_bounds {shape.lane}"),
         "shadow_map": scratch.buffers.get(f"shadow_map {shape.lane}"),
         "visibility": target,
-        "page_quad": runner.residency.pages.slots,
     }
     dispatches = _dispatches(runner.profile, queues, shape)
     return runner.binder.bind(dispatches, _constants(runner.profile, shape), buffers, clears)
@@ -91,7 +90,6 @@ def _constants(profile: Profile, shape: PassShape) -> dict[str, Constant]:
         "UNIFORM_DRAWS": shape.has_uniform_draws,
         "LENS": shape.lens is not None,
         "SIEVES": profile.sieves and bool(features & Feature.CLUSTERS) and shape.lens is None,
-        "WIDE_LOADS": profile.wide_raster,
         **dict(zip(("LENS_LEVELS", "OWN_LENSES"), shape.lens or (0, False), strict=True)),
     }
 

@@ -5,9 +5,11 @@
 #include rays
 
 const SIEVE_VERTICES = 128u;
+const SIEVE_STEPS = 0.5 / RAY_SLACK;
 const SIEVE_PIXELS = 5.0; // across a piece, beyond which too few are left out
 
 // For each vertex, its place along x and y in half pixels: odd between centres, and even on one.
+// Each is kept in 16 bits, since the piece is far narrower than that.
 var<workgroup> vertex_places: array<u32, RASTER_THREADS / PIECE_THREADS * SIEVE_VERTICES>;
 
 fn is_sieved(piece: Piece) -> bool {
@@ -19,10 +21,12 @@ fn is_sieved(piece: Piece) -> bool {
 
 fn place_of(piece: Piece, vertex: u32) -> u32 {
     let point = apply(piece.rays_from_shape, position_of(piece, vertex));
-    let ray = point.xy / w_at(point.z);
-    let rect = pixels_within(piece.view, ray, ray);
-    let halves = vec2u(rect.low + rect.high + 2);
-    return select(0u, halves.x | (halves.y << 16u), point.z > 0.0 && all(halves < vec2u(1u << 16u)));
+    // A step is twice RAY_SLACK, and the first of each pixel lies around its centre.
+    let shift = 0.5 - SIEVE_STEPS * views[piece.view].first_ray;
+    let steps = vec2u(vec2i(floor(point.xy * (SIEVE_STEPS / w_at(point.z)) + shift)));
+    let pixels = steps / u32(SIEVE_STEPS);
+    let halves = 2u * pixels + min(steps % u32(SIEVE_STEPS), vec2u(1u));
+    return select(0u, (halves.x & 0xffffu) | (halves.y << 16u), point.z > 0.0);
 }
 
 // Returns a bit for each of a thread's turns that it can skip. The whole workgroup must call it.
