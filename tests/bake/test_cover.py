@@ -19,6 +19,17 @@ def test_parts_keep_their_cover_down_to_a_tenth_of_a_pixel(baked, name):
         assert covers(drawn_cut(asset, 1 / width_px), mesh.bounds) == pytest.approx(full, rel=0.1)
 
 
+def test_a_crowd_of_parts_that_line_up_keeps_its_cover_from_every_direction(baked):
+    mesh, directions = (
+        hard_meshes.crowd(trimesh.creation.torus(2, 0.5, 16, 8), 300, 100),
+        all_round(12),
+    )
+    cut = drawn_cut(baked(mesh), 1 / 0.3)
+    assert cut.triangle_count < mesh.triangle_count / 3
+    full = covers(mesh, mesh.bounds, directions=directions)
+    assert covers(cut, mesh.bounds, directions=directions) == pytest.approx(full, rel=0.1)
+
+
 def test_a_crowd_is_thinned_across_jobs_and_keeps_its_cover(baked, small_chunks):
     mesh = hard_meshes.crowd(trimesh.creation.box(), 6000, 200)
     cut = drawn_cut(baked(mesh), 1 / 0.3)
@@ -96,3 +107,22 @@ def test_alpha_that_no_material_shows_costs_no_triangles(baked):
         return np.uint8(np.column_stack([np.full((len(places), 3), 255), alphas]))
 
     assert drawn_cut(baked(hard_meshes.sheet(60, colors=colors)), 0.003).triangle_count <= 128
+
+
+@pytest.mark.parametrize("byte", [0x7F, 0x01])
+def test_the_bytes_do_not_depend_on_what_fresh_memory_holds(baked, monkeypatch, byte):
+    mesh = hard_meshes.painted(
+        (hard_meshes.wave(30, 0), hard_meshes.RED),
+        (hard_meshes.wave(25, 1e-3), hard_meshes.BLUE),
+        (hard_meshes.foliage(500), hard_meshes.RED),
+        (hard_meshes.chair(), hard_meshes.BLUE),
+    )
+    expected, empty = baked(mesh).content_id, np.empty
+
+    def dirty(*arguments, **keywords):
+        array = empty(*arguments, **keywords)
+        array.reshape(-1).view(np.uint8)[:] = byte
+        return array
+
+    monkeypatch.setattr(np, "empty", dirty)
+    assert baked(mesh).content_id == expected

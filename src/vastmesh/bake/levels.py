@@ -6,7 +6,7 @@ from vastmesh.asset.encoding.batch import ENCODED_GROUP, ENCODED_LINK, EncodedGr
 from vastmesh.asset.encoding.writer import encode_groups
 from vastmesh.bake.clustering.cluster import Blocks, cluster_blocks
 from vastmesh.bake.clustering.group import Grouped, group_clusters
-from vastmesh.bake.cover.wholes import Wholes
+from vastmesh.bake.cover.wholes import MOST_CHECKED, Wholes
 from vastmesh.bake.layers.within import find_layers
 from vastmesh.bake.plan import Plan
 from vastmesh.bake.simplification.simplify import GroupSettings, simplify_groups
@@ -55,7 +55,8 @@ def build_levels(
         is_short_step = (before <= _SHORT_STEP_TRIANGLES) & (level >= _SHORT_STEP_LEVEL)
         shares = np.where(is_short_step, _SHORT_STEP_SHARE, _FIRST_SHARE if is_long_step else 0.5)
         units = plan.units[plan.meshes.searchsorted(meshes)]
-        settings = GroupSettings(shares, units, plan.looks.textured, has_layers)
+        is_checked = (shares * before <= MOST_CHECKED) & (wholes is not None)
+        settings = GroupSettings(shares, units, is_checked, plan.looks.textured, has_layers)
         simplified = simplify_groups(seen, grouped, settings)
         errors = simplified.errors[:, DISTANCE]
         if wholes:

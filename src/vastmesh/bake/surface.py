@@ -14,7 +14,7 @@ from vastmesh.core.runs import offsets_of
 
 NO_WITNESS = -(2**31)
 
-COVER_VIEWS = 9
+COVER_VIEWS = 12
 DISTANCE, HARM, COVER = 0, 1, 2
 ERROR_COLUMNS = COVER + COVER_VIEWS
 """A row of errors holds the distance from the source; the part of it that is harm to outlines and

@@ -60,7 +60,9 @@ def _one_triangle() -> tuple[Surface, Grouped]:
 
 
 def _simplification() -> None:
-    settings = GroupSettings(np.array([0.5]), np.ones((1, 3)), textured=False, has_layers=False)
+    settings = GroupSettings(
+        np.array([0.5]), np.ones((1, 3)), np.ones(1, np.bool_), textured=False, has_layers=False
+    )
     simplify_groups(*_one_triangle(), settings)
 
 

@@ -28,11 +28,13 @@ from vastmesh.core.jit import (
 
 
 def _directions() -> Array:
-    """Return 37 directions, none of which is over 26° from the next.
+    """Return 40 directions over half a sphere.
 
-    The first nine are the diagonals of a cube's faces, and its axes.
+    The first twelve are spread as evenly around each axis as between them, since parts mostly
+    line up with the axes.
     """
-    found = [np.roll([1, sign, 0], axis) for sign in (1, -1) for axis in range(3)] + [*np.eye(3)]
+    firsts = ([1, 1, 0], [1, -2, 3], [-4, 3, 1], [1, 0, 0])
+    found = [np.roll(vector, axis) for vector in firsts for axis in range(3)]
     for vector in itertools.product(range(-2, 3), repeat=3):
         if vector > (0, 0, 0) and sorted(map(abs, vector)) in ([1, 1, 1], [0, 1, 2], [1, 1, 2]):
             found.append(np.array(vector))

@@ -1,9 +1,9 @@
 """Keeping the cover of all of a mesh, which is what a distant instance shows.
 
-Simplification keeps each patch's cover in nine views. It sees neither the views between those, nor
-how patches hide each other. So coarse levels are fitted to a fine one in 37 views, and then
-checked in 37 of which 28 are others. The first level that differs is not drawn
-until the mesh is far smaller than a pixel.
+Simplification keeps each patch's cover in twelve views. It sees neither the views between those,
+nor how patches hide each other. So coarse levels are fitted to a fine one in 40 views, and then
+checked in 40 of which 28 are others. The first level that differs is not drawn until the mesh is
+far smaller than a pixel.
 """
 
 import numpy as np
@@ -34,7 +34,7 @@ _TRUSTED_WIDTHS = 0.04
 _CONVERGED_WIDTHS, _CONVERGED_SHARE = 0.25, 0.03
 """So has one this near, if its cover is within this share of that of a level a third its size."""
 _LEAST_REFERENCE = 256
-_MOST_CHECKED = 4096
+MOST_CHECKED = 4096
 """Triangles. A level with more is too costly to keep for good."""
 
 _MOST_FITTED_MESHES = 16
@@ -79,7 +79,7 @@ class Wholes:
             return
         firsts, ends = (meshes.searchsorted(self._plan.meshes, side) for side in ("left", "right"))
         counts = simplified.starts[ends] - simplified.starts[firsts]
-        is_due = self._may_fit & (counts >= _LEAST_FITTED) & (counts <= _MOST_CHECKED)
+        is_due = self._may_fit & (counts >= _LEAST_FITTED) & (counts <= MOST_CHECKED)
         for rank in np.flatnonzero(is_due).tolist():
             if self._references[rank] < 0:
                 self._find_references(np.arange(len(is_due)) == rank)
@@ -100,7 +100,7 @@ class Wholes:
         lost_errors = _LOST_SIZES * levels[0].diagonals()
         for number, level in reversed(list(enumerate(levels))):
             is_due = (number > self._references) & (self._references >= 0) & (streaks < 2)
-            is_due &= (level.counts > 0) & (level.counts <= _MOST_CHECKED)
+            is_due &= (level.counts > 0) & (level.counts <= MOST_CHECKED)
             is_kept = np.ones(len(views), np.bool_)
             is_unknown = is_due.copy()
             is_unknown[[rank for each, rank in self._sound if each == number]] = False

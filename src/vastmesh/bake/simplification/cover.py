@@ -20,8 +20,9 @@ from vastmesh.bake.surface import COVER_VIEWS
 from vastmesh.core.arrays import Array
 from vastmesh.core.jit import add, dot, greater, helper, i64, lesser, row, scaled, xyz
 
-_TOLERANCE = 0.1
-"""The greatest change of a patch's cover, in any of the views, that is no error."""
+_TOLERANCE, _STRICT_TOLERANCE = 0.1, 0.045
+"""The greatest change of a patch's cover, in any of the views, that is no error. Where like parts
+change shape alike it can be twice as much between the views, and that does not even out."""
 _CORRECTED = 0.025
 """A change from this size on is made up for."""
 _SUSPECT = 0.01
@@ -44,13 +45,14 @@ def keep_cover(
     point_count: int,
     count: int,
     leeway: float,
+    is_checked: bool,
     changes: Array,
 ) -> float:
     """Stretch the free parts of a simplified patch, and add the change that is left to `changes`.
 
     `changes` holds the relative change of cover since the source, for each view. The patch had
-    `count` triangles. No part moves by more than `leeway`, other than to inherit an area. Returns
-    the most that `cover_error` may be.
+    `count` triangles. No part moves by more than `leeway`, other than to inherit an area. The
+    level `is_checked` as a whole, or not. Returns the most that `cover_error` may be.
     """
     is_thinned = grow_partners(patch.points, parts)
     if not _choose_measured(patch, parts, count) and not is_thinned:
@@ -65,7 +67,7 @@ def keep_cover(
         patch.covers[0],
         patch.covers[1],
         patch.covers[2],
-        patch.covers[3],
+        patch.covers[3][:9],
     )
     width = _measure(patch, point_count, count, np.bool_(True), before)
     # Sheets that are seen edge on hide next to nothing, so a change there counts against more.
@@ -91,7 +93,10 @@ def keep_cover(
         last_mean = mean
     for view in range(COVER_VIEWS):
         changes[view] = totals[view]
-    return 0.0 if _largest(changes) <= _TOLERANCE else COVER_WIDTHS * width
+    if is_thinned and is_checked:  # The chance changes of its patches matter only in their sum.
+        return 0.0
+    tolerance = _TOLERANCE if is_thinned or is_checked else _STRICT_TOLERANCE
+    return 0.0 if _largest(changes) <= tolerance else COVER_WIDTHS * width
 
 
 @helper

@@ -93,6 +93,8 @@ class GroupSettings(NamedTuple):
     """About the share of its triangles to keep."""
     units: Array
     """(G, 3): its mesh's `Grid.units`."""
+    is_checked: Array
+    """The cover of all of its mesh will be checked."""
     textured: bool
     """uvs count in the error. With or without that, no triangle mixes two islands of an atlas."""
     has_layers: bool
@@ -168,8 +170,8 @@ def _simplify(
             push_apart(surface.layers, patch, point_count)
         _slide(surface.layers, has_layers, patch, point_count)
         leeway = greater(math.sqrt(costs.cost), inherited)
-        changes = errors[COVER:]
-        most = keep_cover(patch, parts, point_count, len(materials), leeway, changes)
+        changes, is_checked = errors[COVER:], settings.is_checked[g]
+        most = keep_cover(patch, parts, point_count, len(materials), leeway, is_checked, changes)
         _store_points(
             surface.points, surface.layers, has_layers, patch, point_count, units, costs.distance
         )
