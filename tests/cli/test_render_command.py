@@ -234,3 +234,17 @@ def test_a_set_that_cannot_see_the_model_gets_a_warning(eye, target, is_seen):
     with recorded_warnings() as messages, warnings.catch_warnings(action="ignore"):
         warn_if_unseen(np.array([[-1.0] * 3, [1.0] * 3]), [camera])
     assert ["none of the cameras" in each for each in messages] == [True] * (not is_seen)
+
+
+def test_a_small_asset_takes_less_than_a_large_default_budget(run, ball, monkeypatch):
+    monkeypatch.delenv("VASTMESH_BUDGET")
+    monkeypatch.setattr("vastmesh.cli.job._LEAST_BUDGET_BYTES", 8 << 20)
+    np.save("heights.npy", np.zeros((4, 4)))
+    monkeypatch.setattr("vastmesh.render.renderer.default_pool_bytes", lambda device: 24 << 20)
+    for source, more, budget in [
+        (ball, (), 8),
+        (ball, ("--budget", "16MiB"), 16),
+        ("heights.npy", (), 24),
+    ]:
+        said = run("render", source, "-o", "out.png", *SMALL, "--stats", *more).out
+        assert f"of {budget} MiB" in said

@@ -13,9 +13,8 @@ import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import filelock
 import numpy as np
 import platformdirs
 
@@ -27,6 +26,9 @@ from vastmesh.core.errors import FileError, InputError, recorded_warnings, warn
 from vastmesh.core.files import PathLike, atomic_write, is_own_file
 from vastmesh.core.sizes import parse_size
 from vastmesh.core.stamps import Stamp, stamp, stamps
+
+if TYPE_CHECKING:
+    import filelock
 
 _ENTRY = re.compile(r"([0-9a-f]{32})\.(?:vmesh|vmesh\.baking|json|npz|raw|lock)")
 _USAGE = ".vastmesh-usage"
@@ -218,7 +220,9 @@ def _mark_used(baked: Path) -> None:
         os.utime(_record_path(baked), ns=(time.time_ns(),) * 2)
 
 
-def _lock(key: str) -> filelock.BaseFileLock:
+def _lock(key: str) -> "filelock.BaseFileLock":
+    import filelock  # Opening an entry needs no lock.
+
     return filelock.FileLock(folder() / f"{key}.lock")
 
 

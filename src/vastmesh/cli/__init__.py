@@ -1,14 +1,12 @@
 """The `vastmesh` command line."""
 
-import atexit
-import gc
 import logging
 import os
 import sys
 import warnings
 
 from vastmesh.cli.console import NoteHandler, note
-from vastmesh.cli.startup import loading_drivers
+from vastmesh.cli.startup import collect_rarely, loading_drivers
 from vastmesh.core.errors import VastmeshError
 
 _INTERRUPTED = 130
@@ -21,7 +19,9 @@ def main() -> None:
     if "XDG_RUNTIME_DIR" not in os.environ:
         # Without a desktop, Mesa's device-ordering layer only prints errors about Wayland.
         os.environ.setdefault("NODEVICE_SELECT", "1")
-    atexit.register(gc.freeze)  # Python's last collections would only delay the exit.
+    # OpenBLAS would start a thread for each core, to spin, and no command has large matrices.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    collect_rarely(sys.argv[1:])
     try:
         with loading_drivers(sys.argv[1:]):
             from vastmesh.cli.app import app

@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import math
+import os
 import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,11 +14,17 @@ from vastmesh.cli.console import say, show_table
 from vastmesh.cli.images import save_image
 from vastmesh.core.cameras.camera import Camera
 from vastmesh.core.cores import core_count
-from vastmesh.core.sizes import format_size
+from vastmesh.core.pages.layout import PAGE_BYTES
+from vastmesh.core.sizes import MIB, format_size
 from vastmesh.render import FrameStats, Renderer, RendererStats
 from vastmesh.render.outputs import OUTPUTS
 from vastmesh.render.request import checked_request
 from vastmesh.scene import Scene
+from vastmesh.world import Foliage
+
+_SLOTS_PER_PAGE = 3
+"""Rays' trees and values on faces take slots too."""
+_LEAST_BUDGET_BYTES = 256 * MIB
 
 
 class FrameOptions(NamedTuple):
@@ -51,6 +59,21 @@ class RenderJob(NamedTuple):
     outputs: Sequence[str]
     frame_options: FrameOptions
     device: DeviceOptions
+
+    def renderer(self) -> Renderer:
+        """Return a renderer whose default budget is cut to what a scene of small assets can use.
+
+        A driver takes as long to allocate and free 4 GiB as the command takes to draw them.
+        """
+        renderer, states = self.device.renderer(), self.scene.snapshot().batches.states.values()
+        assets = {id(state.content): state.content for state in states}.values()
+        pages = [len(each.page_kinds) if isinstance(each, Asset) else math.inf for each in assets]
+        is_given = self.device.budget or os.environ.get("VASTMESH_BUDGET")
+        if not is_given and not any(isinstance(state.instances, Foliage) for state in states):
+            usable_bytes = max(_SLOTS_PER_PAGE * sum(pages) * PAGE_BYTES, _LEAST_BUDGET_BYTES)
+            if usable_bytes < renderer.budget:
+                renderer.budget = int(usable_bytes)
+        return renderer
 
     def fingerprint(self) -> str:
         """Return a text that changes with the pictures, but not with where the assets lie."""

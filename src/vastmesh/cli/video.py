@@ -58,7 +58,7 @@ def render_video(job: RenderJob, cameras: Sequence[Camera], path: Path, fps: flo
             yield frame
             progress(f"rendering {len(cameras):,} frames", number / len(cameras))
 
-    with job.device.renderer() as renderer, progress_bar() as progress:
+    with job.renderer() as renderer, progress_bar() as progress:
         frames = renderer.render_many(job.scene, timed(), "color", **job.frame_options._asdict())
         count = write_video(path, counted(frames), fps)
     say(f"{path}: {count:,} frames, {count / fps:.1f} s")

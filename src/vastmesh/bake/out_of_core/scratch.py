@@ -9,8 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import filelock
-
 from vastmesh import __version__
 from vastmesh.asset.file.versions import VERSION
 from vastmesh.core.arrays import Array
@@ -64,6 +62,8 @@ def scratch_for(output: Path) -> Iterator[Scratch]:
     """
     shared = output.with_name(f"{output.name}.baking")
     shared.mkdir(exist_ok=True)
+    import filelock  # Opening an asset imports this module, and needs no lock.
+
     lock = filelock.FileLock(shared / "lock", blocking=False)
     try:
         lock.acquire()

@@ -80,7 +80,7 @@ def _text(point: Array) -> str:
 
 
 def _render_here(job: RenderJob, views: Sequence[View], stats: bool) -> None:
-    with job.device.renderer() as renderer:
+    with job.renderer() as renderer:
         most_demanding: FrameStats | None = None
         with _counter(len(views)) as count, closing(render_views(job, renderer, views)) as saved:
             for drawn in saved:

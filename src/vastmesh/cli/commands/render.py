@@ -135,7 +135,6 @@ def render(
         from vastmesh.cli.images import still_files, suffix_for
         from vastmesh.cli.job import DeviceOptions, FrameOptions, RenderJob, render_still
         from vastmesh.core.cameras.camera import FULL_HD, Camera
-        from vastmesh.formats.cameras import read_cameras
         from vastmesh.scene.opening import scene_of
         from vastmesh.scene.sources import contents_of, source_files
 
@@ -153,10 +152,12 @@ def render(
         chosen = [
             parse_camera(text) if re.search(r"Camera.*\(", text) else text for text in camera or ()
         ]
-        undo = not keep_applied_transform
-        views = (
-            read_cameras(cameras, undo_applied_transform=undo, crs=cameras_crs) if cameras else []
-        )
+        views: list[Camera] = []
+        if cameras:
+            from vastmesh.formats.cameras import read_cameras
+
+            undo = not keep_applied_transform
+            views = read_cameras(cameras, undo_applied_transform=undo, crs=cameras_crs)
         of_points, of_maps = points.colormaps(colormap, color_by, source)
         style = points.style_of(color_by, hide_class, point_pixels, point_size, eye_dome, of_points)
         given = maps.source_of(
@@ -178,7 +179,7 @@ def render(
             prepare_output(file, sources)
         still = keys[0] if keys else Camera.framing(framed, size_px, scene.up, **given_angles)
         still = still.resized(size_px) if keys and size else still
-        with job.device.renderer() as renderer:
+        with job.renderer() as renderer:
             render_still(job, renderer, still, files, stats=stats)
         return
 
