@@ -13,6 +13,7 @@ from support.distance import corners_of
 from support.gltf import Gltf
 
 from vastmesh.bake import bake
+from vastmesh.bake.out_of_core import jobs
 from vastmesh.core.errors import FileError, InputError
 from vastmesh.core.meshes.mesh import Mesh
 from vastmesh.formats import write_mesh
@@ -179,3 +180,16 @@ def test_a_mesh_may_have_more_materials_than_a_cluster(baked, tmp_path):
     asset = baked(tmp_path / "a.obj")
     assert asset.extract().triangle_count == sheet.triangle_count
     assert asset.extract(level_errors(asset)[-1]).triangle_count <= 12
+
+
+def test_pages_that_cells_compress_hold_what_the_writer_would(baked, small_chunks, monkeypatch):
+    mesh = hard_meshes.rock(5)
+    early = baked(mesh)
+    monkeypatch.setattr(jobs, "with_early_pages", lambda encoded: encoded)
+    late = baked(mesh)
+    assert early.content_id != late.content_id
+    assert (np.diff(early.catalog.groups["level"].astype(int)) <= 0).all()
+    for error in (0, *level_errors(late)[:3]):
+        cuts = (each.extract(error) for each in (early, late))
+        ours, theirs = (np.sort(cut.vertices[cut.faces].reshape(-1, 9), axis=0) for cut in cuts)
+        assert np.array_equal(ours, theirs)

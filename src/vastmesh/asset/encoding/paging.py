@@ -1,5 +1,6 @@
 """Deciding the order of an asset's groups, and the page that each one lies in."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -45,8 +46,11 @@ def plan_pages(encoded: Array, encoded_links: Array, meshes: Array) -> PagePlan:
         raise ValueError("every mesh needs a root group")
     links = _resolve_links(encoded_links, encoded)
     order = np.lexsort((_ranks(encoded, links), ~roots, encoded["mesh"]))
-    pages = _assign_pages(encoded[order], roots[order])
-    by_page = np.lexsort((pages, encoded["mesh"][order]))
+    is_early, pages = encoded["frame_bytes"][order, 0] > 0, np.empty(len(order), np.int64)
+    late, early = order[~is_early], order[is_early]
+    pages[~is_early] = _assign_pages(encoded[late], roots[late])
+    pages[is_early] = pages[~is_early].max() + 1 + _early_pages(encoded[early])
+    by_page = np.lexsort((encoded["place_in_page"][order], pages, encoded["mesh"][order]))
     order, pages = order[by_page], pages[by_page]
     ordered = encoded[order]
 
@@ -69,6 +73,26 @@ def plan_pages(encoded: Array, encoded_links: Array, meshes: Array) -> PagePlan:
     set_boxes(groups, ordered["low"], ordered["high"])
     set_errors(groups, links, meshes, ordered["error"], ordered["sphere"], ordered["distance"])
     return PagePlan(meshes, groups, links, order, int(pages[roots[order]].max()) + 1)
+
+
+def fine_pages(encoded: Array, encoded_links: Array) -> Iterator[Array]:
+    """Yield the rows of each page, for all but the last of the first levels of part of a mesh."""
+    order = _ranks(encoded, _resolve_links(encoded_links, encoded)).argsort()
+    sizes, levels = encoded["page_words"].tolist(), encoded["level"].tolist()
+    for level in range(max(levels)):
+        rows, packer = order[encoded["level"][order] == level], _Packer(sizes, levels)
+        packer.add_run(rows.tolist(), 0, False)
+        pages = np.array(packer.pages)[rows]
+        yield from (rows[pages == page] for page in range(pages.max() + 1))
+
+
+def _early_pages(groups: Array) -> Array:
+    """Number the early pages in the order of their first groups, and return each group's."""
+    by_page = np.lexsort((groups["place_in_page"], groups["page_key"], groups["mesh"]))
+    is_first = groups["place_in_page"][by_page] == 0
+    pages = np.empty(len(groups), np.int64)
+    pages[by_page] = by_page[is_first].argsort().argsort()[np.cumsum(is_first) - 1]
+    return pages
 
 
 def _ranks(groups: Array, links: Array) -> Array:

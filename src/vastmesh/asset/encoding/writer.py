@@ -57,6 +57,8 @@ class _ClusterPage(NamedTuple):
     face_page: int
     cluster_count: int
     groups: list[_Run]
+    frame_bytes: list[int]
+    """Unless these are 0, the one run is its frames."""
 
 
 def write_asset(
@@ -154,27 +156,37 @@ def _cluster_pages(
 ) -> Iterator[_ClusterPage]:
     rows = plan.sources[np.argsort(plan.groups["page"], kind="stable")]
     source_points = np.repeat(np.arange(len(batches)), [len(batch.groups) for batch in batches])
-    fields = (encoded[field] for field in ("first_word", "word_count", "cluster_count"))
+    fields = (
+        encoded[field] for field in ("first_word", "word_count", "cluster_count", "frame_bytes")
+    )
     stored = zip(*(column[rows].tolist() for column in (source_points, *fields)), strict=True)
     stores = [str(b.words) if isinstance(b.words, Path) else b.words for b in batches]
     for page, group_count in enumerate(np.bincount(plan.groups["page"]).tolist()):
+        homes, firsts, counts, cluster_counts, sizes = zip(
+            *islice(stored, group_count), strict=True
+        )
         groups: list[_Run] = []
-        cluster_total = 0
-        for home, first, count, cluster_count in islice(stored, group_count):
+        for home, first, count in zip(
+            homes[:1] if sizes[0][0] else homes, firsts, counts, strict=False
+        ):
             words = stores[home]
             groups.append(
                 (words, first, count) if isinstance(words, str) else words[first:][:count]
             )
-            cluster_total += cluster_count
-        yield _ClusterPage(page, int(face_pages[page]), cluster_total, groups)
+        yield _ClusterPage(page, int(face_pages[page]), sum(cluster_counts), groups, sizes[0])
 
 
 def _encode_clusters(pages: list[_ClusterPage]) -> list[_Frame]:
     frames = []
     runs = iter(_read_runs([run for page in pages for run in page.groups]))
-    for page, face_page, cluster_count, groups in pages:
+    for page, face_page, cluster_count, groups, (size, face_size) in pages:
         words = np.concatenate(list(islice(runs, len(groups))))
-        clusters, faces = encode_page(words, cluster_count, face_page != NONE)
+        faces: bytes | None
+        if size:
+            content = words.view(np.uint8)
+            clusters, faces = content[:size].tobytes(), content[size:][:face_size].tobytes()
+        else:
+            clusters, faces = encode_page(words, cluster_count, face_page != NONE)
         frames.append(_Frame(page, PageKind.CLUSTERS, clusters))
         if faces:
             frames.append(_Frame(face_page, PageKind.FACES, faces))

@@ -11,7 +11,6 @@ the slab's triangles that belong to cell c, and run 2 c + 1 those that are guest
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,8 +47,9 @@ PLANE_SCALE = 2.0**20
 
 
 class Scattered(NamedTuple):
-    cells: Array
-    """Packed bits: the cells in which the slab has triangles or guests."""
+    runs: Array
+    """(N, 4) uint32: each cell in which the slab has any, and where its own triangles start there,
+    and its guests, and where those end."""
     visits: Array
     """(N, 2): a cell, and another where one of its triangles is a guest."""
 
@@ -66,29 +66,33 @@ class Cell(NamedTuple):
     cell_count: int
     soup_type: np.dtype[Any]
     slabs: list[Place]
+    runs: Array | None = None
+    """(slabs, 3), as in `Scattered`. That spares reading the files' tables."""
 
     def read(self) -> tuple[Array, Array]:
         """Return the soups of the cell's own triangles, in the source's order, and its guests."""
+        runs = self._read_runs() if self.runs is None else self.runs.astype(np.int64)
+        own, guests = (offsets_of(counts).tolist() for counts in np.diff(runs).T)
+        soup, table_bytes = np.empty(own[-1] + guests[-1], self.soup_type), 16 * self.cell_count + 8
+        for i, (place, start) in enumerate(zip(self.slabs, runs[:, 0].tolist(), strict=True)):
+            parts = soup[own[i] : own[i + 1]], soup[own[-1] + guests[i] : own[-1] + guests[i + 1]]
+            read_into(place, table_bytes + start * soup.itemsize, *parts)
+        return soup[: own[-1]], soup[own[-1] :]
+
+    def _read_runs(self) -> Array:
         runs = np.zeros((len(self.slabs), 3), np.int64)
         for place, bounds in zip(self.slabs, runs, strict=True):
             read_into(place, 16 * self.number, bounds)
-        soup = np.empty((runs[:, 2] - runs[:, 0]).sum(), self.soup_type)
-        own_count = int((runs[:, 1] - runs[:, 0]).sum())
-        ends, table_bytes = [0, own_count], 8 * (2 * self.cell_count + 1)
-        for place, edges in zip(self.slabs, runs.tolist(), strict=True):
-            for kind, (start, end) in enumerate(pairwise(edges)):
-                if end > start:
-                    rows = soup[ends[kind] : ends[kind] + end - start]
-                    read_into(place, table_bytes + start * soup.itemsize, rows)
-                    ends[kind] += end - start
-        return soup[:own_count], soup[own_count:]
+        return runs
 
 
 def cells_of(slabs: list[Done[Scattered]], count: int, soup_type: np.dtype[Any]) -> Iterator[Cell]:
-    present = np.array([slab.result.cells for slab in slabs])
-    for number in range(count):
-        found = np.flatnonzero(present[:, number // 8] & (128 >> number % 8)).tolist()
-        yield Cell(number, count, soup_type, [slabs[i].place for i in found])
+    runs = np.concatenate([slab.result.runs for slab in slabs])
+    ends = np.cumsum([len(slab.result.runs) for slab in slabs])
+    order = runs[:, 0].argsort(kind="stable")
+    for number, rows in enumerate(np.split(order, runs[order, 0].searchsorted(range(1, count)))):
+        places = [slabs[i].place for i in ends.searchsorted(rows, "right").tolist()]
+        yield Cell(number, count, soup_type, places, runs[rows, 1:])
 
 
 def scatter(
@@ -116,7 +120,9 @@ def scatter_soup(
     hosts = runs[guests, 1:].astype(np.int64) // 2
     pairs = np.unique((runs[guests, :1] // 2 * np.int64(len(planes)) + hosts)[hosts >= 0])
     visits = np.column_stack(np.divmod(pairs, len(planes)))
-    return Scattered(np.packbits(sizes[::2] + sizes[1::2] > 0), visits)
+    filled = np.flatnonzero(sizes[::2] + sizes[1::2])
+    bounds = starts[2 * filled[:, None] + np.arange(3)]
+    return Scattered(np.column_stack([filled, bounds]).astype(np.uint32), visits)
 
 
 def write_rim(place: Place, cell: Cell, grid: Grid, planes: Array, looks: Looks | None) -> Rim:
@@ -129,7 +135,7 @@ def write_rim(place: Place, cell: Cell, grid: Grid, planes: Array, looks: Looks 
     near = np.empty(len(own), np.bool_)
     bits, step = np.zeros(2**_FILTER_BITS // 8, np.uint8), 1 / grid.units.max()
     _touch(words_of(guests), words_of(own), step, bits, near)
-    rim = joined([guests, own[near]])
+    rim = joined([guests, take(own, np.flatnonzero(near))])
     positions = rim["positions"].copy()
     points, rooms = NO_HALO.layered_points, NO_HALO.rooms
     if looks and len(rim) and (found := corner_rooms(rim, grid.units, looks).reshape(-1)).any():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vastmesh.asset.encoding.batch import EncodedGroups
+from vastmesh.asset.encoding.early_pages import with_early_pages
 from vastmesh.bake.ingest.grid import (
     choose_grid,
     directions_for,
@@ -121,6 +122,8 @@ def encoded_groups(place: Place, result: BakedMeshes | Chunk) -> EncodedGroups:
 
 def _build(place: Place, surface: Surface, clusters: Clusters, plan: Plan) -> Chunk:
     encoded, left = build_levels(surface, clusters, plan)
+    if plan.first_level == 0 and plan.level_count:
+        encoded = with_early_pages(encoded)
     save_bytes(place, [np.asarray(encoded.words)])
     if len(left.meshes):
         save_for_next_round(leftovers_place(place), surface, left)

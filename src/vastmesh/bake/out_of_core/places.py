@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from functools import cached_property
+from io import FileIO
 from pathlib import Path
 
 import numpy as np
@@ -41,17 +42,20 @@ def save_bytes(place: Place, arrays: Iterable[Array]) -> None:
         file.writelines(_bytes_of(array).data for array in arrays)
 
 
-def read_into(place: Place, offset: int, out: Array) -> None:
-    """Fill `out` from one of the arrays of `save_bytes`, starting `offset` bytes into them all."""
+def read_into(place: Place, offset: int, *outs: Array) -> None:
+    """Fill arrays in turn from one of those of `save_bytes`, from `offset` bytes into them all."""
     if isinstance(place, Held):
         for array in place.arrays:
             if 0 <= offset < array.nbytes:
-                _bytes_of(out)[:] = _bytes_of(array)[offset : offset + out.nbytes]
+                for out in outs:
+                    _bytes_of(out)[:] = _bytes_of(array)[offset : offset + out.nbytes]
+                    offset += out.nbytes
+                return
             offset -= array.nbytes
         return
-    with place.open("rb", buffering=0) as file:
+    with FileIO(place) as file:
         file.seek(offset)
-        if file.readinto(_bytes_of(out).data) != out.nbytes:
+        if any(file.readinto(_bytes_of(out).data) != out.nbytes for out in outs if out.size):
             raise FileError(f"the file {place} was cut off during the bake")
 
 
