@@ -77,15 +77,14 @@ def resident_mib(pid):
 
 def bake(seed, count):
     """In a process of its own, whose memory is sampled with its helpers'."""
-    source, output = grow(seed, count, FOLDER / "points.las"), FOLDER / "points.vmesh"
+    source, output = FOLDER / f"{count:.0f}.las", FOLDER / "points.vmesh"
+    if not source.exists():
+        grow(seed, count, FOLDER / "growing.las").rename(source)
     program = (
         "import os, sys, time, vastmesh.bake.points.cloud, vastmesh as vm\n"
         "wall, cpu = time.perf_counter(), sum(os.times()[:4])\n"
-        "marks = {}\n"
-        "mark = lambda stage, _: marks.update({stage: time.perf_counter()})\n"
-        "vm.bake(*sys.argv[1:], progress=mark)\n"
-        "end, cpu = time.perf_counter(), sum(os.times()[:4]) - cpu\n"
-        "print(end - wall, cpu, end - marks['baking'])"
+        "vm.bake(*sys.argv[1:])\n"
+        "print(time.perf_counter() - wall, sum(os.times()[:4]) - cpu)"
     )
     child, peak = Popen([sys.executable, "-c", program, source, output], stdout=PIPE), 0
     while child.poll() is None:
@@ -93,10 +92,10 @@ def bake(seed, count):
         time.sleep(0.2)
     times = child.stdout.read()
     source.unlink()
-    asset, (wall, cpu, writing) = vm.open(output), map(float, times.split())
-    show("Bake from LAS", "M points", "M/s", "M/CPU s", "writing s", "peak MiB")
+    asset, (wall, cpu) = vm.open(output), map(float, times.split())
+    show("Bake from LAS", "M points", "M/s", "M/CPU s", "peak MiB")
     millions = asset.point_count / 1e6
-    show("", millions, millions / wall, millions / cpu, writing, peak)
+    show("", millions, millions / wall, millions / cpu, peak)
     return asset
 
 
@@ -274,6 +273,6 @@ if __name__ == "__main__":
     size, seed = (480, 270) if adapter.is_cpu else (1920, 1080), seed_cloud(arguments.seed)
     disk(seed)  # It compiles the bake, too.
     asset = bake(seed, count)
-    with vm.Renderer(int(20 * count) + (64 << 20)) as renderer:
+    with vm.Renderer(int(15 * count) + (64 << 20)) as renderer:
         frames(renderer, asset, size, count if adapter.is_cpu else 1e9)
         peers(renderer, seed, size, min(count / 2, 5e7))

@@ -47,6 +47,8 @@ _leading_zeros: Any = numbers.leading_zeros
 _i32: Any = np.int32
 
 _PAGES_AT_ONCE = 16
+_PAGES_PER_CHOICE = 4
+"""Pages that follow one another are neighbours, and share an order of the axes."""
 _RAW_BYTES = 4 * MAX_PAGE_POINTS
 """More than the raw bits of one column can take."""
 _CHANGES, _TOKENS, _COLORS, _CLASSES, _BITS = (plane.value * PLANE_BYTES for plane in [*Plane][1:])
@@ -66,13 +68,14 @@ _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(
 
 
 def scan_order(points: Array, starts: Array) -> Array:
-    """Return the order in which to store clusters of source points.
+    """Return the order in which to store clusters of source points, whose indices count from 0.
 
-    A cluster that holds stretches of scan lines gets the order of its indices, which must be
-    distinct and below 2³¹ - 1. Others keep theirs.
+    A cluster that holds stretches of scan lines gets the source's order, and others keep theirs.
     """
     order = np.empty(len(points), np.uint32)
-    _order_clusters(points, starts, np.empty(MAX_CLUSTER_TRIANGLES, np.int32), order)
+    _order_clusters(
+        points, starts, np.empty_like(order), np.empty((len(starts), 3), np.int32), order
+    )
     return order
 
 
@@ -95,14 +98,19 @@ def encode_points(
         yield from _compressed(contents, sizes)
 
 
-def encode_indices(indices: Array, low_bytes: Array, starts: Array) -> Iterator[bytes]:
-    """Yield a frame for each run of uint32 indices, with their colours' (N, 3 or 0) low bytes."""
+def encode_indices(
+    points: Array, order: Array, starts: Array, indices: Array, low_bytes: Array
+) -> Iterator[bytes]:
+    """Yield a frame for each run of `points[order]`.
+
+    A point's own index is its row in the uint32 `indices`, and in the (N, 3 or 0) `low_bytes`.
+    """
     steps = np.empty((1, MAX_PAGE_POINTS), np.int32)
     for first in range(0, len(starts) - 1, 4 * _PAGES_AT_ONCE):
         own = starts[first : first + 4 * _PAGES_AT_ONCE + 1]
         contents = np.empty((len(own) - 1, PLANE_BYTES + 2 * _RAW_BYTES), np.uint8)
         sizes = np.empty(len(contents), np.int64)
-        _code_indices(indices, low_bytes, own, steps, contents, sizes)
+        _code_indices(points, order, own, indices, low_bytes, steps, contents, sizes)
         yield from _compressed(contents, sizes)
 
 
@@ -122,26 +130,36 @@ def bit_length(value: int) -> int:
 
 
 @kernel
-def _order_clusters(points: Array, starts: Array, indices: Array, order: Array) -> None:
+def _order_clusters(
+    points: Array, starts: Array, places: Array, tallies: Array, order: Array
+) -> None:
+    """`tallies` has each cluster's next row, its last index, and how many came in succession."""
     for cluster in range(len(starts) - 1):
-        start, count = starts[cluster], starts[cluster + 1] - starts[cluster]
-        for i in range(MAX_CLUSTER_TRIANGLES):
-            indices[i] = points[u32(start + i), INDEX_WORD] if i < count else 2**31 - 1
-        for i in range(count):  # Counting has no branch, and takes many points at a time.
-            own, rank = indices[i], _i32(0)
-            for j in range(MAX_CLUSTER_TRIANGLES):
-                rank = _i32(rank + (indices[j] < own))
-            order[u32(start + rank)] = start + i
-        successive = 0
-        for i in range(start + 1, start + count):
-            successive += indices[order[i] - start] - indices[order[i - 1] - start] == 1
-        for i in range(start, start + count * (3 * successive < count)):
-            order[u32(i)] = i
+        start = starts[cluster]
+        tallies[cluster, 0], tallies[cluster, 1], tallies[cluster, 2] = start, -2, 0
+        for i in range(starts[cluster + 1] - start):
+            places[points[u32(start + i), INDEX_WORD]] = cluster * MAX_CLUSTER_TRIANGLES + i
+    for index in range(len(places)):
+        own, i = u32(places[index] // MAX_CLUSTER_TRIANGLES), places[index] % MAX_CLUSTER_TRIANGLES
+        order[u32(tallies[own, 0])] = starts[own] + i
+        tallies[own, 2] += tallies[own, 1] == index - 1
+        tallies[own, 0], tallies[own, 1] = tallies[own, 0] + 1, index
+    for cluster in range(len(starts) - 1):
+        if 3 * tallies[cluster, 2] < starts[cluster + 1] - starts[cluster]:
+            for i in range(starts[cluster], starts[cluster + 1]):
+                order[u32(i)] = i
 
 
 @kernel
 def _code_indices(
-    indices: Array, low_bytes: Array, starts: Array, steps: Array, contents: Array, sizes: Array
+    points: Array,
+    order: Array,
+    starts: Array,
+    indices: Array,
+    low_bytes: Array,
+    steps: Array,
+    contents: Array,
+    sizes: Array,
 ) -> None:
     channels = low_bytes.shape[1]
     for page in range(len(contents)):
@@ -150,12 +168,10 @@ def _code_indices(
         content[0], content[1], content[2] = count, count >> 8, channels
         last = 0
         for i in range(count):
-            steps[0, i], last = (
-                i64(indices[u32(start + i)]) - last - 1,
-                i64(indices[u32(start + i)]),
-            )
+            row = points[order[u32(start + i)], INDEX_WORD]
+            steps[0, i], last = i64(indices[row]) - last - 1, i64(indices[row])
             for channel in range(channels):
-                content[u32(PLANE_BYTES + 3 * i + channel)] = low_bytes[u32(start + i), channel]
+                content[u32(PLANE_BYTES + 3 * i + channel)] = low_bytes[row, channel]
         bits = PLANE_BYTES + channels * count
         sizes[page] = bits + _write_numbers(
             steps, count, content[_SOURCE_HEAD_BYTES:], content[bits:]
@@ -190,7 +206,14 @@ def _code_points(
         _take_steps(intensities, head, i64(3))
         for axis in range(3):
             _take_steps(places[axis, :count], head, axis)
-        _predict(places, head, sample, steps, content[_CHANGES:])
+        for axis in range(3):
+            head.axes[axis] = heads[max(page - 1, 0)].axes[axis]
+        if page % _PAGES_PER_CHOICE == 0:
+            first = head.predictors[0]
+            choose_axes(
+                sample, fit_usual_step(places, i64(0), count, sample, first), head.axes, first
+            )
+        _predict(places, count, head, sample, steps, content[_CHANGES:])
         sizes[page] = _BITS + _write_numbers(steps[:4], count, content[_TOKENS:], content[_BITS:])
 
 
@@ -256,13 +279,11 @@ def _take_steps(values: Array, head: Record, column: int) -> None:
 
 
 @helper
-def _predict(steps: Array, head: Record, sample: Array, residuals: Array, changes: Array) -> None:
+def _predict(
+    steps: Array, total: int, head: Record, sample: Array, residuals: Array, changes: Array
+) -> None:
     """Fit the head's predictors to the (3, N) steps, and write what they leave."""
-    counts, axes, total = head.point_counts, head.axes, 0
-    for count in counts:
-        total += count
-    first = head.predictors[0]
-    choose_axes(sample, fit_usual_step(steps, i64(0), total, sample, first), axes, first)
+    counts, axes = head.point_counts, head.axes
     x, y, z = steps[axes[0]], steps[axes[1]], steps[axes[2]]
     x[total] = y[total] = z[total] = 0
     end, sign, half = 0, 1, 1 << SLOPE_BITS - 1

@@ -84,11 +84,16 @@ class Runner:
                 future.cancel()
         return [done[number] for number in sorted(done)]
 
-    def discard(self, jobs: Iterable[Done[Any]]) -> None:
-        """Start to delete these jobs' files. A bake that resumes will run the jobs again."""
+    def discard(self, jobs: Iterable[Done[Any]], *, at_once: bool = False) -> None:
+        """Start to delete these jobs' files. A bake that resumes will run the jobs again.
+
+        They are deleted behind the jobs that are waiting, unless `at_once`.
+        """
         for job in jobs:
             if isinstance(job.place, Held):
                 job.place.arrays = []
+            elif at_once:
+                job.place.unlink(missing_ok=True)
             else:
                 self.executor.submit(job.place.unlink, missing_ok=True)
 

@@ -26,7 +26,7 @@ _HELD_CHUNKS = 16
 _HELD_BYTES_PER_TRIANGLE = 210
 
 POINTS_PER_JOB = 1 << 19
-_POINT_JOB_BYTES = 56 * MIB
+_POINT_JOB_BYTES = 52 * MIB
 _HELD_BYTES_PER_POINT = 40
 _BYTES_PER_POINT = 0.25
 """The hierarchy, and the counts of each slab's points in each cell."""

@@ -33,7 +33,7 @@ _LEAST_SAMPLES = 1 << 13
 _KEYS_PER_JOB = 1 << 24
 
 # Where each stage starts and ends, as a share of the time.
-_SURVEY, _SCATTER, _CELLS = (0.0, 0.08), (0.08, 0.3), (0.3, 0.99)
+_SURVEY, _SCATTER, _CELLS = (0.0, 0.08), (0.08, 0.25), (0.25, 0.99)
 
 
 def bake_cloud(
@@ -89,7 +89,7 @@ def bake_cloud(
     def plan(job_count: int) -> Plan:
         return Plan(grid, page, has_indices, next(keys), job_count == 1)
 
-    cells = list(_cells(scattered, np.dtype((np.void, coding.record.itemsize))))
+    cells = list(_cells(scattered, np.dtype((np.void, 4 * coding.row_words))))
     spent = _last_read(scattered, cells)
     corners = np.transpose([grid.coordinates(axis, whole.ranges[axis]) for axis in range(3)])
     with atomic_write(output) as file:
@@ -98,7 +98,7 @@ def bake_cloud(
 
         def follow(chunk: Done[jobs.Chunk]) -> None:
             append(chunk)
-            runner.discard(next(spent))
+            runner.discard(next(spent), at_once=True)
 
         work, report = ((cell, plan(len(cells))) for cell in cells), reporter(_CELLS, len(cells))
         rounds = [runner.run("round0", jobs.bake_cell, jobs.Chunk, work, report, follow)]

@@ -48,9 +48,10 @@ class Grid(NamedTuple):
         return np.asarray(np.rint(np.log2(self.steps_per_unit)).clip(0, _MOST_LIFT), np.int64)
 
     def coordinates(self, axis: int, values: Array) -> Array:
+        """Return uint32, for values within the bounds."""
         if values.dtype.kind == "f" or self.factors[axis] != 1:
-            values = np.rint(values * self.factors[axis])
-        return np.asarray(values.astype(np.int64) - self.first[axis])
+            values = np.rint(values * self.factors[axis]).astype(np.int64)
+        return np.asarray(values.astype(np.uint32) - self.first[axis].astype(np.uint32))
 
     def positions(self, coordinates: Array) -> Array:
         return np.asarray(self.offsets + self.steps * (self.first + coordinates))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vastmesh.asset.encoding.point_encoder import INDEX_WORD, ROW_WORDS
+from vastmesh.asset.encoding.point_encoder import COLOR_WORD, INDEX_WORD, INTENSITY_WORD, ROW_WORDS
 from vastmesh.bake.out_of_core.cells import PLANE_SCALE, Cell, descend
 from vastmesh.bake.out_of_core.places import (
     Place,
@@ -15,9 +15,9 @@ from vastmesh.bake.out_of_core.places import (
 )
 from vastmesh.bake.points.grid import Grid
 from vastmesh.bake.points.levels import Levels, Origins, Plan, build_levels, source_runs
-from vastmesh.bake.points.source import Coding, Slabs
+from vastmesh.bake.points.source import Coding, Slabs, Stored
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import kernel, squared_distance, u32
+from vastmesh.core.jit import i64, kernel, squared_distance, u32
 from vastmesh.core.pages.layout import POINT_PAGE
 from vastmesh.core.runs import offsets_of
 
@@ -36,10 +36,11 @@ class Chunk(NamedTuple):
 
 def scatter(place: Place, slabs: Slabs, span: slice, coding: Coding, planes: Array) -> Scattered:
     """Write one slab's file, as `Cell` reads it. A point is a guest in no other cell."""
-    points = _words(slabs.records(span, coding))
-    runs, sizes = np.empty(len(points), np.uint32), np.zeros(2 * len(planes), np.int64)
-    _find_runs(points, coding.grid.steps_per_unit, np.rint(planes * PLANE_SCALE), runs, sizes)
-    starts, ordered = offsets_of(sizes), np.empty_like(points)
+    points = slabs.stored(span, coding)
+    runs, sizes = np.empty_like(points.indices), np.zeros(2 * len(planes), np.int64)
+    units, planes = coding.grid.steps_per_unit, np.rint(planes * PLANE_SCALE)
+    _find_runs(points.coordinates, units, planes, runs, sizes)
+    starts, ordered = offsets_of(sizes), np.empty((len(runs), coding.row_words), np.uint32)
     _sort_into_runs(points, runs, starts.copy(), ordered)
     save_bytes(place, [starts, ordered])
     return Scattered(sizes[::2].astype(np.uint32))
@@ -87,10 +88,13 @@ def _kept(place: Place, levels: Levels) -> Chunk:
 
 
 @kernel
-def _find_runs(points: Array, units: Array, planes: Array, runs: Array, sizes: Array) -> None:
+def _find_runs(
+    coordinates: tuple[Array, ...], units: Array, planes: Array, runs: Array, sizes: Array
+) -> None:
     anchor, cell, room = (0.0, 0.0, 0.0), 0, 0.0
-    for i in range(len(points)):
-        point = points[i, 0] * units[0], points[i, 1] * units[1], points[i, 2] * units[2]
+    x, y, z = coordinates
+    for i in range(len(runs)):
+        point = x[i] * units[0], y[i] * units[1], z[i] * units[2]
         # Neighbours in a file mostly lie in the ball around the last point that was looked up.
         if squared_distance(point, anchor) >= room * room:
             anchor = point
@@ -100,9 +104,15 @@ def _find_runs(points: Array, units: Array, planes: Array, runs: Array, sizes: A
 
 
 @kernel
-def _sort_into_runs(points: Array, runs: Array, ends: Array, ordered: Array) -> None:
-    for i in range(len(points)):
-        at = u32(ends[runs[i]])
-        for word in range(points.shape[1]):
-            ordered[at, word] = points[i, word]
+def _sort_into_runs(points: Stored, runs: Array, ends: Array, ordered: Array) -> None:
+    (x, y, z), (reds, greens, blues), intensities, classes, indices = points
+    for i in range(len(runs)):
+        at, red, green, blue = u32(ends[runs[i]]), i64(reds[i]), i64(greens[i]), i64(blues[i])
         ends[runs[i]] += 1
+        ordered[at, 0], ordered[at, 1], ordered[at, 2] = x[i], y[i], z[i]
+        ordered[at, INTENSITY_WORD], ordered[at, INDEX_WORD] = intensities[i], indices[i]
+        ordered[at, COLOR_WORD] = (
+            red >> 8 | green & 0xFF00 | blue >> 8 << 16 | i64(classes[i]) << 24
+        )
+        if ordered.shape[1] > ROW_WORDS:
+            ordered[at, ROW_WORDS] = red & 255 | (green & 255) << 8 | (blue & 255) << 16

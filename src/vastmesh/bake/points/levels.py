@@ -12,7 +12,7 @@ from vastmesh.asset.decoding.codec import frame_checksum
 from vastmesh.asset.decoding.point_pages import HEAD, floats_of, halves_of
 from vastmesh.asset.encoding.batch import ENCODED_LINK, SOURCE
 from vastmesh.asset.encoding.point_encoder import (
-    INDEX_WORD,
+    INTENSITY_WORD,
     POINT,
     encode_indices,
     encode_points,
@@ -23,7 +23,7 @@ from vastmesh.bake.points.sampling import sample_groups
 from vastmesh.bake.points.sorting import sort_runs
 from vastmesh.bake.points.spacing import set_apart, size_clusters
 from vastmesh.core.arrays import Array
-from vastmesh.core.jit import kernel, u32
+from vastmesh.core.jit import greater, kernel, lesser, lower, row, u32, upper
 from vastmesh.core.pages.layout import (
     MAX_CLUSTER_TRIANGLES,
     MAX_POINT_CLUSTERS,
@@ -171,26 +171,23 @@ def _code_level(
     """Append the frames of some clusters' groups. Return those, their links, and their firsts."""
     grid, are_source, counts = plan.grid, runs["key"][0] == SOURCE, runs["count"]
     starts, boxes = offsets_of(counts), np.empty((2, len(counts), 3), np.int64)
-    _find_boxes(points, starts, boxes)
+    radii = np.empty(len(counts), np.float32)
+    _measure(points, starts, boxes, radii)
     is_wide = (boxes[1] - boxes[0] >> 16).any(axis=1)
     starts_run = np.diff(runs["key"], prepend=SOURCE) != 0
     firsts = _first_clusters(starts_run | are_source, is_wide)
     edges = np.append(firsts, len(counts))
     sizes = np.diff(edges)
 
-    own = _radii_of(points)
-    means = np.add.reduceat(own, starts[:-1]) / counts
-    radii = halves_of(np.minimum(np.maximum.reduceat(own, starts[:-1]), 2 * means))
-    spreads = halves_of(_spreads_of(runs, side))
+    radii, spreads = halves_of(radii), halves_of(_spreads_of(runs, side))
     heads = np.zeros(len(firsts), HEAD)
     places = np.arange(len(firsts)).repeat(sizes), ranks(sizes)
     heads["point_counts"][places] = counts
     indices = iter([b""] * len(firsts))
     order = scan_order(points, starts) if are_source else np.arange(len(points), dtype=np.uint32)
     if are_source and origins and (plan.has_indices or origins.low_bytes.size):
-        rows = points[:, INDEX_WORD][order]
-        known = origins.indices.take(rows) if plan.has_indices else np.zeros_like(rows)
-        indices = encode_indices(known, origins.low_bytes.take(rows, axis=0), starts[edges])
+        known = origins.indices if plan.has_indices else np.zeros_like(origins.indices)
+        indices = encode_indices(points, order, starts[edges], known, origins.low_bytes)
     heads["page"], heads["radii"][places], heads["spreads"][places] = plan.page, radii, spreads
     heads["page"]["flags"][np.logical_or.reduceat(is_wide, firsts)] |= ClusterFlag.WIDE.value
     pages = encode_points(
@@ -228,10 +225,16 @@ def _first_clusters(may_start: Array, are_wide: Array) -> Array:
 
 
 @kernel
-def _find_boxes(points: Array, starts: Array, boxes: Array) -> None:
+def _measure(points: Array, starts: Array, boxes: Array, radii: Array) -> None:
+    """Find each cluster's box, and its radius: its points' greatest, up to twice their mean."""
     for cluster in range(len(starts) - 1):
+        start, end = starts[cluster], starts[cluster + 1]
+        low = high = row(points, start)
+        greatest = total = 0.0
+        for i in range(start, end):
+            low, high = lower(low, row(points, u32(i))), upper(high, row(points, u32(i)))
+            radius = np.uint32(points[u32(i), INTENSITY_WORD] & 0xFFFF0000).view(np.float32)
+            greatest, total = greater(greatest, radius), total + radius
         for axis in range(3):
-            low = high = points[starts[cluster], axis]
-            for i in range(starts[cluster], starts[cluster + 1]):
-                low, high = min(low, points[u32(i), axis]), max(high, points[u32(i), axis])
-            boxes[0, cluster, axis], boxes[1, cluster, axis] = low, high
+            boxes[0, cluster, axis], boxes[1, cluster, axis] = low[axis], high[axis]
+        radii[cluster] = lesser(greatest, 2 * total / (end - start))

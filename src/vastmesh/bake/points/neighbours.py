@@ -84,9 +84,10 @@ def _probe(
             for axis in range(3):
                 local[axis, count] = (point[axis] - origin[axis]) * units[axis]
             count, last = count + (point != last), point
-        for i in range(1, count):
-            nearest[i - 1] = i
-        thickness = _shape(local, i64(0), nearest, count - 1)[1]
+        stride = count // 32 | 1
+        for i in range((count - 1) // stride):
+            nearest[i] = (i + 1) * stride
+        thickness = _shape(local, i64(0), nearest, (count - 1) // stride)[1]
         for probe in range(PROBES if count > NEIGHBOURS else 0):
             # Steps of the golden ratio do not resonate with the curve.
             own = int((0.3 + probe * 0.6180339887498949) % 1.0 * count)

@@ -42,13 +42,16 @@ def _sample_groups(
     counts: Array,
     bits: Array,
 ) -> None:
-    used = 0
+    used, shifts = 0, (lifts[0], lifts[1], lifts[2])
     for group in range(len(counts)):
         own, out = points[starts[group] : starts[group + 1]], samples[used:]
         for k in range(64):
             work[k] = 0
+        last = lifted(own, 0, shifts)
         for i in range(1, len(own)):
-            work[u32(parting_bits(lifted(own, i - 1, lifts), lifted(own, i, lifts)))] += 1
+            point = lifted(own, i, shifts)
+            work[u32(parting_bits(last, point))] += 1
+            last = point
         voxels = len(own)
         for k in range(64):
             voxels -= work[k]

@@ -1,13 +1,14 @@
-"""Reading slabs of a source cloud: first to measure it, then as records on the grid."""
+"""Reading slabs of a source cloud: first to measure it, then as columns on the grid."""
 
 import math
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from vastmesh.asset.encoding.point_encoder import POINT
+from vastmesh.asset.encoding.point_encoder import ROW_WORDS
 from vastmesh.bake.out_of_core.places import Place
 from vastmesh.bake.out_of_core.rows import Rows
+from vastmesh.bake.points.fields import columns_of
 from vastmesh.bake.points.grid import Grid
 from vastmesh.core.arrays import Array
 from vastmesh.core.points.source import AXES, CHANNELS
@@ -15,7 +16,6 @@ from vastmesh.core.points.source import AXES, CHANNELS
 _MAX_COORDINATE = float(np.finfo(np.float32).max)
 _MOST_DECIMALS = 9
 _GLANCE_ROWS = 256
-_DEEP_POINT = np.dtype([*POINT.descr, ("low_bytes", "u1", 4)])
 WIDENINGS: tuple[Literal[256, 257], ...] = (257, 256)
 """The factors by which files put a byte of colour in 16 bits. The upper byte undoes both."""
 
@@ -30,9 +30,20 @@ class Coding(NamedTuple):
     has_deep_colors: bool
 
     @property
-    def record(self) -> np.dtype[np.void]:
-        """A `POINT`, and after it any low bytes of its colour."""
-        return _DEEP_POINT if self.has_deep_colors else POINT
+    def row_words(self) -> int:
+        """Of a `POINT`, and after it any low bytes of its colour."""
+        return ROW_WORDS + self.has_deep_colors
+
+
+class Stored(NamedTuple):
+    """Valid points in the types that they are stored in."""
+
+    coordinates: tuple[Array, ...]
+    colors: tuple[Array, ...]
+    """uint16, whose upper bytes are drawn."""
+    intensities: Array
+    classes: Array
+    indices: Array
 
 
 class Survey(NamedTuple):
@@ -60,7 +71,7 @@ class Slabs(NamedTuple):
     def columns(self, span: slice) -> tuple[dict[str, Array], Array]:
         """Return the valid points' fields by name, and their indices."""
         tables = [table[span] for table in self.tables]
-        columns = {name: table[name] for table in tables for name in table.dtype.names or ()}
+        columns = {name: each for table in tables for name, each in columns_of(table).items()}
         indices = np.arange(span.start, span.start + len(tables[0]), dtype=np.uint32)
         is_valid = np.ones(len(indices), bool)
         if "flags" in columns:
@@ -75,27 +86,21 @@ class Slabs(NamedTuple):
             return columns, indices
         return {name: column[is_valid] for name, column in columns.items()}, indices[is_valid]
 
-    def records(self, span: slice, coding: Coding) -> Array:
-        """Return the valid points as the coding's records."""
+    def stored(self, span: slice, coding: Coding) -> Stored:
         columns, indices = self.columns(span)
-        points = np.zeros(len(indices), coding.record)
-        points["index"] = indices
-        for number, axis in enumerate(AXES):
-            points["coordinates"][:, number] = coding.grid.coordinates(number, columns[axis])
-        for number, name in enumerate(CHANNELS if CHANNELS[0] in columns else ()):
-            if coding.white < 65535:
-                points["color"][:, number] = _quantized(columns[name], 0, 255 / coding.white, 255)
-                continue
-            channel = _quantized(columns[name], 0, 1, 65535)
-            points["color"][:, number] = channel >> 8
-            if coding.has_deep_colors:
-                points["low_bytes"][:, number] = channel
-        if "intensity" in columns:
-            offset, scale = coding.intensity_offset, coding.intensity_scale
-            points["intensity"] = _quantized(columns["intensity"], offset, 1 / scale, 65535)
-        if "classification" in columns:
-            points["classification"] = _classes(columns["classification"])  # 256 wraps to 0.
-        return points
+        zeros, top = np.zeros(len(indices), np.uint16), 65535 if coding.white == 65535 else 255
+        colors = (
+            _quantized(columns.get(name, zeros), 0, top / coding.white, top) for name in CHANNELS
+        )
+        classes = columns.get("classification", np.zeros(len(indices), np.uint8))
+        offset, scale = coding.intensity_offset, coding.intensity_scale
+        return Stored(
+            tuple(coding.grid.coordinates(i, columns[axis]) for i, axis in enumerate(AXES)),
+            tuple(each if top == 65535 else each << 8 for each in colors),
+            _quantized(columns.get("intensity", zeros), offset, 1 / scale, 65535),
+            _classes(classes).astype(np.uint8),  # 256 wraps to 0.
+            indices,
+        )
 
 
 def survey(_: Place, slabs: Slabs, span: slice, share: float) -> Survey:
@@ -127,7 +132,6 @@ def survey(_: Place, slabs: Slabs, span: slice, share: float) -> Survey:
 def _range(column: Array) -> tuple[float, float]:
     if column.dtype.kind == "f":
         column = column[np.isfinite(column)]
-    column = np.ascontiguousarray(column)
     return (float(column.min()), float(column.max())) if len(column) else (math.inf, -math.inf)
 
 
@@ -153,7 +157,7 @@ def _is_widened(channel: Array, factor: int) -> bool:
 
 def _quantized(column: Array, offset: float, factor: float, top: int) -> Array:
     if column.dtype.kind == "u" and column.itemsize <= 2 and (offset, factor) == (0, 1):
-        return column
+        return column.astype(np.uint16, copy=False)
     with np.errstate(all="ignore"):
         scaled = np.nan_to_num((column - np.float64(offset)) * factor)
     return np.asarray(np.rint(scaled.clip(0, top)), np.uint16)

@@ -46,12 +46,7 @@ def size_clusters(points: Array, counts: Array, grid: Grid) -> tuple[Array, Arra
     around = np.median(sliding_window_view(np.pad(radii, 4, "reflect"), 9), axis=1)
     has_lines = (probes[DIMENSIONS] == 1).mean(axis=1) > 0.25
     radii = np.where(has_lines, np.minimum(radii, 2 * around), radii)
-    gaps, is_sparse = _sparse_points(points, counts, reaches, probes, grid)
-    sparse_counts = np.add.reduceat(is_sparse, starts[:-1], dtype=np.int64)
-    # A few sparse points may be noise, unless they lie in the plane of the rest.
-    is_near = np.maximum.reduceat(gaps, starts[:-1]) < _SEAM_REACHES * reaches
-    is_flat = (probes[THICKNESS, :, 0] < _FLAT_THICKNESS) & is_near
-    is_mixed = (sparse_counts > np.where(is_flat, 0, NEIGHBOURS)) & (sparse_counts < counts)
+    gaps, is_sparse, is_mixed = _sparse_points(points, counts, reaches, probes, grid)
     parts, owners = set_apart(points, counts, is_sparse & is_mixed.repeat(counts))
     radii, is_parted = radii[owners], is_mixed[owners]
     if is_parted.any():
@@ -88,32 +83,42 @@ def _shrink_water(points: Array, counts: Array, radii: Array, z_unit: float) -> 
 
 def _sparse_points(
     points: Array, counts: Array, reaches: Array, probes: Array, grid: Grid
-) -> tuple[Array, Array]:
-    """Return the spacing at each point, and whether that is far above its run's."""
-    gaps = gaps_of(points, grid.steps_per_unit)
+) -> tuple[Array, Array, Array]:
+    """Return each point's spacing, whether that is far above its run's, and the runs to part."""
+    gaps, starts = gaps_of(points, grid.steps_per_unit), offsets_of(counts)[:-1]
     means = (
-        np.add.reduceat(np.minimum(gaps, reaches.repeat(counts)), offsets_of(counts)[:-1]) / counts
+        np.add.reduceat(np.minimum(gaps, reaches.astype(np.float32).repeat(counts)), starts)
+        / counts
     )
     dense = np.sort(probes[REACH], axis=1)[:, PROBES // 5]
     is_mostly_sparse = reaches > 2 * dense
     limits = np.where(is_mostly_sparse, 1.2 * dense, np.maximum(1.2 * reaches, 2.2 * means))
-    limits = limits.repeat(counts)
-    limits[((probes[DIMENSIONS] == 3).mean(axis=1) >= 0.25).repeat(counts)] = np.inf  # Foliage.
+    limits[(probes[DIMENSIONS] == 3).mean(axis=1) >= 0.25] = np.inf  # Foliage.
+    rows = np.flatnonzero(gaps > limits.astype(np.float32).repeat(counts))
+    owners = np.searchsorted(starts, rows, "right") - 1
+    # A few sparse points may be noise, unless they lie in the plane of the rest.
+    is_flat = probes[THICKNESS, :, 0] < _FLAT_THICKNESS
+    matters = (is_flat | (np.bincount(owners, minlength=len(counts)) > NEIGHBOURS))[owners]
+    rows, owners = rows[matters], owners[matters]
+
     # The curve also leaves a point alone where it only clips the corner of a dense surface.
-    rows = np.flatnonzero(gaps > limits)
-    bits = np.ceil(np.log2(np.maximum(limits[rows], gaps[rows] / 4) + 1)).astype(np.int64)
+    bits = np.ceil(np.log2(np.maximum(limits[owners], gaps[rows] / 4) + 1)).astype(np.int64)
     nearby = np.empty(len(rows))
     count_nearby(points, grid.lifts, rows, bits, nearby)
     gaps[rows] = np.minimum(
         gaps[rows], np.where(nearby > 2, 2.0 ** (bits + 1) / np.sqrt(nearby + 1e-9), np.inf)
     )
-    return gaps, gaps > limits
+    is_sparse = np.zeros(len(points), bool)
+    is_sparse[rows] = gaps[rows] > limits[owners]
+    sparse_counts = np.bincount(owners, is_sparse[rows], len(counts))
+    is_flat[owners[gaps[rows] >= _SEAM_REACHES * reaches[owners]]] = False
+    return gaps, is_sparse, (sparse_counts > NEIGHBOURS * ~is_flat) & (sparse_counts < counts)
 
 
 def set_apart(points: Array, counts: Array, is_apart: Array) -> tuple[Array, Array]:
     """Move some points to the ends of their runs. Return the parts' lengths, and their runs."""
     starts = offsets_of(counts)[:-1]
-    moved = np.add.reduceat(is_apart, starts, dtype=np.int64)
+    moved = np.diff(np.flatnonzero(is_apart).searchsorted(offsets_of(counts)))
     rows = ranges(starts[moved > 0], counts[moved > 0])
     keys = 2 * np.flatnonzero(moved).repeat(counts[moved > 0]) + is_apart[rows]
     points[rows] = points[rows[keys.argsort(kind="stable")]]
