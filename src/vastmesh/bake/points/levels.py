@@ -4,7 +4,7 @@ A group is one page. Its sample becomes a run of clusters in one group of the ne
 hierarchy is a tree, and a cell of the cloud needs nothing from its neighbours.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -233,7 +233,8 @@ def _measure(points: Array, starts: Array, boxes: Array, radii: Array) -> None:
         greatest = total = 0.0
         for i in range(start, end):
             low, high = lower(low, row(points, u32(i))), upper(high, row(points, u32(i)))
-            radius = np.uint32(points[u32(i), INTENSITY_WORD] & 0xFFFF0000).view(np.float32)
+            word: Any = np.uint32(points[u32(i), INTENSITY_WORD] & 0xFFFF0000)
+            radius = word.view(np.float32)
             greatest, total = greater(greatest, radius), total + radius
         for axis in range(3):
             boxes[0, cluster, axis], boxes[1, cluster, axis] = low[axis], high[axis]
