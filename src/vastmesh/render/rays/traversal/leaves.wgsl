@@ -110,18 +110,16 @@ fn crossed_in(leaf: Leaf) -> u32 {
     return crossed;
 }
 
-// `crossed` is from `crossed_in`, and not 0.
-fn consider_all(leaf: Leaf, crossed: u32, place: vec3u) {
-    var left = crossed;
-    loop {
+// Testing comes first and the rest after, so that threads in step mostly do the same.
+fn test_leaf(walk: Walk, at: u32, place: vec3u) {
+    let leaf = leaf_at(walk, at);
+    var left = crossed_in(leaf);
+    while left != 0u {
         let i = firstLeadingBit(left);
         let pair = select(leaf.triangles.xz, leaf.triangles.yw, (i & 1u) != 0u);
         let triangle = select(pair.x, pair.y, i > 1u);
         consider(leaf.item, triangle, place);
         // A short leaf repeats a triangle.
         left &= dot(vec4u(leaf.triangles != vec4u(triangle)), vec4u(1u, 2u, 4u, 8u));
-        if left == 0u {
-            break;
-        }
     }
 }
