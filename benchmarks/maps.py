@@ -80,13 +80,17 @@ def oblique_view(scene, size):
 
 
 def first_picture(started, tiles, is_interactive, size):
-    """In a process of its own: print the seconds since `started`, the CPU's, and the peak MiB."""
-    scene = vm.Scene("z")
-    scene.add(terrain := vm.Terrain(tiles[0], image=tiles[1]))
-    with vm.Renderer("256MiB") as renderer:
+    """In a process of its own: print the seconds since `started`, the CPU's, and the peak MiB.
+
+    The second figure counts from `Terrain()`, once vastmesh is imported and has its device.
+    """
+    scene, renderer, make_terrain = vm.Scene("z"), vm.Renderer("256MiB"), vm.Terrain
+    ready = time.time()
+    scene.add(terrain := make_terrain(tiles[0], image=tiles[1]))
+    with renderer:
         camera, outputs = oblique_view(scene, tuple(size)), ("color", "depth", "position")
         frame = renderer.render(scene, camera, outputs, wait=not is_interactive)
-        seconds, cpu_s = time.time() - started, time.process_time()
+        now, cpu_s = time.time(), time.process_time()
         hit = np.isfinite(frame.depth)
         assert hit.mean() > 0.4 and frame.color[hit].std() > 5
         while not frame.stats.complete and is_interactive == "to the end":
@@ -98,7 +102,7 @@ def first_picture(started, tiles, is_interactive, size):
             points, depths = frame.position[near][::50], frame.depth[near][::50]
             gaps_px = abs(terrain.height_at(points) - points[:, 2]) * camera.K[1, 1] / depths
             assert np.nanquantile(gaps_px, 0.999) <= 1
-    print(json.dumps([seconds, cpu_s, peak_mib]))
+    print(json.dumps([now - started, now - ready, cpu_s, peak_mib]))
 
 
 def mosaic(is_small):
@@ -113,7 +117,8 @@ def mosaic(is_small):
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
-    show(f"{side * side} tiles, from a new process", "seconds", "CPU seconds", "peak MiB")
+    columns = ("seconds", "from Terrain()", "CPU seconds", "peak MiB")
+    show(f"{side * side} tiles, from a new process", *columns)
     with tempfile.TemporaryDirectory() as folder:
         run(Path(folder, "compiling"), [each[:1] for each in tiles], "to the end")
         show("First interactive picture", *run(Path(folder, "interactive"), tiles, True))
@@ -128,7 +133,7 @@ def in_flight(is_small):
     show("Interactive frames while a tile is added, ms", "median", "99%", "longest", "seconds")
     with tempfile.TemporaryDirectory() as folder, vm.Renderer("1GiB") as renderer:
         os.environ["VASTMESH_CACHE"] = folder
-        for label, number in (("", 0), ("A tile with imagery", 8)):
+        for label, number in (("", 0), ("A tile with imagery", 8), ("One beside the first", 3)):
             started = time.perf_counter()
             scene.add(vm.Terrain(heights[number], image=images[number]))
             adding_ms, times = 1e3 * (time.perf_counter() - started), []

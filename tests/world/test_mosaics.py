@@ -32,7 +32,7 @@ from vastmesh.world.rasters.grid import Window
 from vastmesh.world.rasters.mosaic import Mosaic
 from vastmesh.world.terrain import gridding, terrain
 from vastmesh.world.terrain.heights import StreamedHeights
-from vastmesh.world.terrain.lod import survey
+from vastmesh.world.terrain.lod import store, survey
 
 TEN_METRES = north_up(WEST, NORTH, 10)
 NOISE = np.random.default_rng(0).random((70, 90), "f4") * 100
@@ -275,6 +275,7 @@ def test_windows_make_the_terrain_that_one_array_does(wide, cache, request, monk
     expected = all_pages(held)
     request.getfixturevalue("streamed")
     monkeypatch.setattr(survey, "_WINDOW_CELLS", (512, 512))
+    monkeypatch.setattr(store, "LEAST_MAPPED_BYTES", 100)
     ground = vm.Terrain(wide)
     assert isinstance(ground.samples, StreamedHeights)
     points = np.random.default_rng(0).uniform(*held.bounds, (2000, 3))
@@ -282,6 +283,8 @@ def test_windows_make_the_terrain_that_one_array_does(wide, cache, request, monk
     assert all_pages(ground) == expected
     (overview,) = cache.glob("*.raw")
     overview.unlink()
+    assert all_pages(ground) == all_pages(vm.Terrain(wide)) == expected
+    overview.write_bytes(overview.read_bytes()[:-1])
     assert all_pages(vm.Terrain(wide)) == expected
     assert (
         ground.geometry("z").catalog.groups.tobytes() == held.geometry("z").catalog.groups.tobytes()
@@ -484,4 +487,5 @@ def test_a_sketch_decodes_no_more_than_it_may(tmp_path, monkeypatch, has_overvie
     assert rough.samples.size == 128 * 64 if has_overviews else 100 < rough.samples.size <= 256
     rows, columns = np.indices(rough.grid.shape)
     x, y = mosaic.rasters[0].grid.to_pixels(*rough.grid.to_map(columns, rows))
-    assert np.nanmedian(abs(rough.samples[0] - y - 2 * x)) <= 1.5
+    rise_of_a_pixel = 3 * rough.grid.cell[0] / 10
+    assert np.nanmax(abs(rough.samples[0] - y - 2 * x)) <= rise_of_a_pixel / 2

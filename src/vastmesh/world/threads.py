@@ -18,6 +18,8 @@ _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 
 _WORKER = "vastmesh-worker"
+_MAX_THREADS = 16
+"""One that measures a terrain holds about 20 MiB."""
 
 
 @cache
@@ -34,7 +36,6 @@ def parallel_map(
     work: Callable[[_Task], _Result],
     tasks: Sequence[_Task],
     *,
-    max_threads: int = 16,
     tasks_per_thread: int = 8,
 ) -> Iterator[_Result]:
     """Like `map`. Unlike an executor's own, it queues only a few tasks ahead of the results.
@@ -45,7 +46,7 @@ def parallel_map(
         yield from map(work, tasks)
         return
     wanted = 1 << (max(len(tasks) // tasks_per_thread, 2).bit_length() - 1)
-    thread_count = min(core_count(), max_threads, wanted)
+    thread_count = min(core_count(), _MAX_THREADS, wanted)
     pool = shared_threads(_WORKER, thread_count)
     running: deque[Future[_Result]] = deque()
     try:

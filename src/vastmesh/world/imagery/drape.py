@@ -37,7 +37,7 @@ _HELD_TEXELS = 6 << 20
 """Levels up to this size are made at once, and kept in memory."""
 _PREVIEW_TEXELS = 1 << 20
 _BLOCK_TILES = 4
-"""Tiles of the finest level are read this many a side, and those of the next half as many."""
+"""Tiles of the finest level are read this many a side, and others half as many or one."""
 
 
 class Drape:
@@ -131,6 +131,10 @@ class Drape:
             texels = texels.take(rows - rows[0], axis=0).take(columns - columns[0], axis=1)
         return texels
 
+    def block_tiles(self, level: int) -> int:
+        """Return how many tiles a side to read at once. Opening a file costs as much as a tile."""
+        return max(_BLOCK_TILES // max(self._warp(level).reduction, 1 + (level > 0)), 1)
+
     def held_material(self) -> Material:
         """Return the material with `held_level` as its texture."""
         return self._material_at(self.held_level, is_rough=False)
@@ -199,7 +203,7 @@ class DrapePages(TexturePages):
         level = int(np.searchsorted(self._firsts, index, "right")) - 1
         row, column = divmod(int(index - self._firsts[level]), int(self._row_tiles[level]))
         top, left = row * TILE_TEXELS, column * TILE_TEXELS
-        side = max(_BLOCK_TILES >> level, 1) * TILE_TEXELS
+        side = self._drape.block_tiles(level) * TILE_TEXELS
         block_top, block_left = top // side * side, left // side * side
         block = Window(block_top, block_top + side + 1, block_left, block_left + side + 1)
         texels = cached_block((self._token, level, block), partial(self._drape.read, level, block))

@@ -80,8 +80,11 @@ class FileRaster(Raster):
     def content_id(self) -> str:
         return self.dataset.content_id
 
+    def stored_factor(self, factor: int) -> int:
+        return max((each for each in self.overview_factors if each <= factor), default=1)
+
     def decoded_share(self, factor: int) -> float:
-        reduced = max((each for each in self.overview_factors if each <= factor), default=1)
+        reduced = self.stored_factor(factor)
         down, across = (min(side * reduced / factor, 1) for side in self.block_shape)
         return down * across / reduced**2
 

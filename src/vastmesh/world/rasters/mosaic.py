@@ -34,8 +34,8 @@ class Sheet(NamedTuple):
     windows: Array
     """(N, 4): where each raster lies in the grid. A later one covers an earlier."""
 
-    def read(self, window: Window, target: Array, *, average: bool) -> None:
-        """Paste a window into (bands, rows, columns), which may be smaller by a whole factor."""
+    def read(self, window: Window, target: Array) -> None:
+        """Paste a window into (bands, rows, columns), or its means by a whole factor."""
         top, bottom, left, right = self.windows.T
         near = (top < window.bottom) & (bottom > window.top)
         near &= (left < window.right) & (right > window.left)
@@ -52,7 +52,7 @@ class Sheet(NamedTuple):
                 ]
                 is_empty = np.isnan(np.fmax.reduce(covered[0], axis=None))
                 below = None if is_empty else covered.copy()
-                self.rasters[index].read(pieces, average=average)
+                self.rasters[index].read(pieces, average=True)
                 if below is not None:
                     np.copyto(covered, below, where=np.isnan(covered))
 

@@ -1,6 +1,7 @@
 """One raster, and rasters that are held in memory."""
 
 import hashlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from vastmesh.core.arrays import Array
+from vastmesh.core.sizes import MIB
 from vastmesh.world.rasters.grid import Grid, Shape, Window
 
 _STRIP_PIXELS = 1 << 20
@@ -54,6 +56,10 @@ class Raster(ABC):
     @abstractmethod
     def read(self, pieces: Sequence[Piece], *, average: bool) -> None:
         """Fill the pieces. Each pixel of a smaller one is the mean of those it covers, or one."""
+
+    def stored_factor(self, factor: int) -> int:
+        """Return by how much the overview is reduced that a read at this factor would use, or 1."""
+        return 1
 
     def decoded_share(self, factor: int) -> float:
         """Return how many pixels are decoded, over all that it has, to read every `factor`th."""
@@ -104,11 +110,15 @@ class ArrayRaster(Raster):
             down, across = np.floor_divide(window.shape, target.shape[1:]).tolist()
             if average and down * across > 1:
                 self._read_means(window, target, down, across)
+            elif window.shape == target.shape[1:]:
+                target[:] = self._floats(*window.slices)
             else:
-                rows = slice(window.top + down // 2, window.bottom, down)
-                target[:] = self._floats(
-                    rows, slice(window.left + across // 2, window.right, across)
+                rows, columns = (
+                    span.start
+                    + (2 * np.arange(count) + 1) * (span.stop - span.start) // (2 * count)
+                    for span, count in zip(window.slices, target.shape[1:], strict=True)
                 )
+                target[:] = self._floats(rows[:, None], columns)
             self._rescale(target)
 
     def _read_means(self, window: Window, target: Array, down: int, across: int) -> None:
@@ -120,10 +130,23 @@ class ArrayRaster(Raster):
             with np.errstate(invalid="ignore"):
                 means[:] = np.nansum(blocks, (2, 4)) / (~np.isnan(blocks)).sum((2, 4))
 
-    def _floats(self, rows: slice, columns: slice) -> Array:
+    def _floats(self, rows: slice | Array, columns: slice | Array) -> Array:
         values = self.samples[:, rows, columns].astype(self.dtype)
         np.copyto(values, np.nan, where=~np.isfinite(values).all(axis=0))
         return values
+
+
+def holes(shape: tuple[int, ...], dtype: np.dtype[np.floating]) -> Array:
+    """Return NaNs. A large array goes back to the system when it is freed.
+
+    glibc keeps a block of under 32 MiB for the thread that freed it: 200 MiB for 16 threads. So the
+    array is the start of a larger block, whose rest is never touched.
+    """
+    count = math.prod(shape)
+    is_large = count * dtype.itemsize >= 4 * MIB
+    values = np.empty(max(count, is_large * 32 * MIB // dtype.itemsize), dtype)[:count]
+    values.fill(np.nan)
+    return values.reshape(shape)
 
 
 def unplaced_grid(shape: Shape) -> Grid:

@@ -12,11 +12,12 @@ from vastmesh.core.arrays import Array
 from vastmesh.core.coordinates import project
 from vastmesh.world.rasters.grid import Grid, Window, probes, window_around
 from vastmesh.world.rasters.mosaic import ALIGNED_PX, Mosaic, Sheet
+from vastmesh.world.rasters.raster import holes
 from vastmesh.world.threads import parallel_map
 
 _LATTICE_STEPS = (32, 8, 2, 1)
 _MAX_LATTICE_ERROR_PX = 0.01
-_TASK_SHAPE = (512, 2048)
+_TASK_SHAPE = (256, 2048)
 """Of the source's pixels. Wide, since a file in strips is decoded a whole row at a time."""
 
 
@@ -41,17 +42,21 @@ class Warp:
 
     def read(self, window: Window) -> Array:
         """Return (bands, rows, columns) floats, with NaN where no raster has a value."""
-        values = np.full((self.mosaic.band_count, *window.shape), np.nan, self.mosaic.dtype)
+        values = holes((self.mosaic.band_count, *window.shape), self.mosaic.dtype)
         for sheet in self._sheets:
             # A sheet that levelled off at its edge would leave a step against the next.
             sheet.paint(window, values, extrapolates=len(self.mosaic.sheets) > 1)
         return values
 
+    @cached_property
+    def reduction(self) -> int:
+        """How many pixels of a file or its overview make one of the grid, along a side, at most."""
+        return max((each.reduction for each in self._sheets), default=1)
+
     def tasks(self) -> list[Window]:
         """Return windows that cover the grid, each a fair share of work for one thread."""
         whole = Window.whole(self.grid.shape)
-        factor = max((each.factor for each in self._sheets), default=1)
-        shape = (max(side // factor, 16) for side in _TASK_SHAPE)
+        shape = (max(side // self.reduction, 16) for side in _TASK_SHAPE)
         return [tile & whole for tile in whole.tiles(*shape)]
 
     def read_all(self) -> Array:
@@ -95,11 +100,15 @@ class _SheetWarp:
         else:
             self._step = self._lattice_step(pixels, found)
 
+    @property
+    def reduction(self) -> int:
+        return self.factor // min(each.stored_factor(self.factor) for each in self._sheet.rasters)
+
     def paint(self, window: Window, values: Array, *, extrapolates: bool) -> None:
         if (window & self.reach).is_empty:
             return
         if self.shift is not None:
-            self._sheet.read(self._enlarged(window, *self.shift), values, average=True)
+            self._sheet.read(self._enlarged(window, *self.shift), values)
             return
         from vastmesh.world.rasters.resampling import resample  # It imports numba.
 
@@ -111,8 +120,8 @@ class _SheetWarp:
         reduced = self._sheet.grid.cut(Window.whole(self._sheet.grid.shape), self.factor)
         wanted = window_around(lattice, 1 + extrapolates) & Window.whole(reduced.shape).grown(1)
         if not wanted.is_empty:
-            source = np.full((len(values), *wanted.shape), np.nan, values.dtype)
-            self._sheet.read(self._enlarged(wanted, 0, 0), source, average=True)
+            source = holes((len(values), *wanted.shape), values.dtype)
+            self._sheet.read(self._enlarged(wanted, 0, 0), source)
             corner = (window.top - top, window.left - left)
             resample(source, (wanted.top, wanted.left), lattice, step, corner, values, extrapolates)
 

@@ -76,18 +76,17 @@ class HeldHeights(Heights):
         return heights
 
 
-class StreamedHeights(Heights):
-    """Reads whole blocks, and keeps the latest."""
+class BlockHeights(Heights):
+    """Makes whole blocks, and keeps the latest."""
 
-    def __init__(self, warp: Warp, dtype: np.dtype[np.floating]) -> None:
-        self.warp = warp
-        self.shape, self.dtype = warp.grid.shape, dtype
+    def __init__(self, shape: Shape, dtype: np.dtype[np.floating]) -> None:
+        self.shape, self.dtype = shape, dtype
         self._whole = Window.whole(self.shape)
         self._token = object()
 
-    @property
-    def cache_key(self) -> object:
-        return self.warp.cache_key
+    @abstractmethod
+    def _make(self, window: Window) -> Array:
+        """Return a window's samples, which do not depend on the window."""
 
     def read(self, window: Window) -> Array:
         samples = np.empty(window.shape, self.dtype)
@@ -98,7 +97,7 @@ class StreamedHeights(Heights):
 
     def scan(self, window: Window) -> Array:
         """Read the window in one piece, and keep its blocks only if all the terrain's fit."""
-        samples: Array = self.warp.read(window)[0].astype(self.dtype, copy=False)
+        samples = self._make(window)
         if self.shape[0] * self.shape[1] * self.dtype.itemsize <= BLOCK_CACHE_BYTES // 2:
             for block in window.tiles(BLOCK_SAMPLES, BLOCK_SAMPLES):
                 if block & window == block & self._whole:
@@ -108,4 +107,18 @@ class StreamedHeights(Heights):
         return samples
 
     def _block(self, block: Window) -> Array:
-        return cached_block((self._token, block), lambda: self.warp.read(block & self._whole)[0])
+        return cached_block((self._token, block), lambda: self._make(block & self._whole))
+
+
+class StreamedHeights(BlockHeights):
+    def __init__(self, warp: Warp, dtype: np.dtype[np.floating]) -> None:
+        super().__init__(warp.grid.shape, dtype)
+        self.warp = warp
+
+    @property
+    def cache_key(self) -> object:
+        return self.warp.cache_key
+
+    def _make(self, window: Window) -> Array:
+        samples: Array = self.warp.read(window)[0].astype(self.dtype, copy=False)
+        return samples

@@ -7,7 +7,7 @@ neighbour (`Field.filled_from`), and the two surfaces cross whichever levels the
 terrain keeps its own grid, ids and look, and a new one changes only those that it touches.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,7 +20,7 @@ from vastmesh.world.rasters.mosaic import ALIGNED_PX, Mosaic
 from vastmesh.world.rasters.raster import Piece, Raster
 from vastmesh.world.rasters.warp import Warp
 from vastmesh.world.terrain.appearance import Appearance
-from vastmesh.world.terrain.heights import Heights, StreamedHeights
+from vastmesh.world.terrain.heights import BlockHeights, Heights, StreamedHeights
 from vastmesh.world.terrain.surface import Surface
 
 RIM_CELLS = 2
@@ -110,14 +110,14 @@ def joined(tile: Tile, neighbours: Sequence[Tile]) -> Surface:
     return surface.with_rim(samples, look)
 
 
-class JoinedHeights(Heights):
+class JoinedHeights(BlockHeights):
     """A terrain's samples and their rim, on the larger grid of `beyond`."""
 
     beyond: Heights
 
     def __init__(self, samples: Heights, beyond: Heights, own: Window, dip: float) -> None:
-        self._samples, self._own, self._dip = samples, own, dip
-        self.beyond, self.shape, self.dtype = beyond, beyond.shape, samples.dtype
+        super().__init__(beyond.shape, samples.dtype)
+        self._samples, self.beyond, self._own, self._dip = samples, beyond, own, dip
 
     @property
     def own(self) -> Window:
@@ -128,17 +128,11 @@ class JoinedHeights(Heights):
         keys = [self._samples.cache_key, self.beyond.cache_key]
         return ["joined", *keys, self._dip] if all(keys) else None
 
-    def read(self, window: Window) -> Array:
-        return self._with_rim(window, self._samples.read)
-
-    def scan(self, window: Window) -> Array:
-        return self._with_rim(window, self._samples.scan)
-
-    def _with_rim(self, window: Window, read: Callable[[Window], Array]) -> Array:
+    def _make(self, window: Window) -> Array:
         around = window.grown(RIM_CELLS)
         own, inside = np.full(around.shape, np.nan, self.dtype), window.within(around)
         if not (shared := around & self._own).is_empty:
-            own[shared.within(around)] = read(shared.relative_to(self._own))
+            own[shared.within(around)] = self._samples.scan(shared.relative_to(self._own))
         samples, is_hole = own[inside].copy(), np.isnan(own)
         if is_hole.all() or not is_hole.any():
             return samples

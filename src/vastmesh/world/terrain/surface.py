@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -76,7 +77,8 @@ class Surface:
             # Each job uses every core, and a preview must not queue behind a whole survey.
             if preview and preview.poll(shared_threads("vastmesh-preview", 1)) is None:
                 return []
-            self.pages.poll(shared_threads("vastmesh-survey", 1))
+            # Nor must a new terrain queue behind its neighbours, which are only getting a rim.
+            self.pages.poll(shared_threads("vastmesh-survey" if preview else "vastmesh-rim", 1))
         found = (self.pages.value and self, preview and preview.value)
         return [each for each in found if isinstance(each, Surface)]
 
@@ -96,9 +98,13 @@ def _make_pages(
 def _make_preview(
     name: str, rough: Deferred[Array], appearance: Appearance, extent: Array
 ) -> Surface:
-    samples = rough.get()
+    # Rasters are decoded without the GIL, so numba is imported meanwhile.
+    threads = shared_threads("vastmesh-sketch", 2)
+    heights, material = threads.submit(rough.get), threads.submit(appearance.preview_material)
+    import_module("vastmesh.world.terrain.lod.pages")
+    samples = heights.result()
     across, down = (extent / np.subtract(samples.shape, 1)[::-1]).tolist()
-    look = Appearance(appearance.preview_material())
+    look = Appearance(material.result())
     preview = Surface(f"preview of {name}", HeldHeights(samples), (across, down), look)
     preview.pages.get().catalog.face_pages[:] = NONE  # Its faces are not the terrain's.
     return preview

@@ -55,10 +55,14 @@ class Field(NamedTuple):
         return field
 
     def frozen(self) -> "Field":
-        """Return read-only views, so that one compiled kernel serves arrays of both kinds."""
-        samples, filled = self.samples.view(), self.filled.view()
-        samples.flags.writeable = filled.flags.writeable = False
-        return Field(samples, filled, *self[2:])
+        return Field(read_only(self.samples), read_only(self.filled), *self[2:])
+
+
+def read_only(array: Array) -> Array:
+    """Return a view of one type for all arrays, since numba compiles a kernel for each type."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 @ieee_helper
@@ -95,6 +99,28 @@ def _fill_holes(
             if count:
                 has_neighbour = len(beyond) and not np.isnan(beyond[i, j])
                 filled[i, j] = beyond[i, j] - depth if has_neighbour else total / count
+
+
+@allocating_kernel
+def measure_smallest_squares(samples: Array, has_middle: bool, errors: Array) -> None:
+    """Like `measure_squares` for two cells, and several times as fast: only middles can be off.
+
+    The samples start at a row and a column that are multiples of 4.
+    """
+    last_row, last_column = samples.shape[0] - 1, samples.shape[1] - 1
+    for i in range(errors.shape[0]):
+        north, middle, south = samples[2 * i], samples[2 * i + 1], samples[min(2 * i + 2, last_row)]
+        is_high = 2 * i + 2 <= last_row
+        for j in range(errors.shape[1]):
+            west, x = np.uint64(2 * j), np.uint64(2 * j + 1)
+            east, is_wide = np.uint64(min(2 * j + 2, last_column)), 2 * j + 2 <= last_column
+            nw, ne = np.float64(north[west]), np.float64(north[east])
+            sw, se = np.float64(south[west]), np.float64(south[east])
+            across = max(abs(north[x] - (nw + ne) / 2), abs(south[x] - (sw + se) / 2))
+            down = max(abs(middle[west] - (nw + sw) / 2), abs(middle[east] - (ne + se) / 2))
+            center = abs(middle[x] - ((ne + sw) / 2 if (i ^ j) & 1 else (nw + se) / 2))
+            is_off = is_wide and is_high and not has_middle
+            errors[i, j] = max(across * is_wide, down * is_high, center * is_off)
 
 
 @allocating_kernel

@@ -4,21 +4,20 @@ The levels that a view mostly shows are made from these. Without them, each of t
 cost 16 or 64 samples of the source. They change how fast a page is made, never its content.
 """
 
-from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import closing, suppress
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 import numpy as np
 
 from vastmesh.core.arrays import Array
-from vastmesh.core.errors import FileError
-from vastmesh.core.files import atomic_write
 from vastmesh.world.rasters.grid import Shape, Window
 from vastmesh.world.terrain.lod.field import Field
 from vastmesh.world.terrain.lod.squares import Squares
+from vastmesh.world.terrain.lod.store import Writer
 
 _Part = TypeVar("_Part")
+
+NAME = "overview"
 
 _BITS = 2
 STEP = 1 << _BITS
@@ -42,7 +41,7 @@ def overview_of(field: Field, squares: Mapping[int, Squares], cells: Window) -> 
     rows = np.append(np.arange(cells.top, cells.bottom, STEP), cells.bottom) - field.top
     columns = np.append(np.arange(cells.left, cells.right, STEP), cells.right) - field.left
     records = np.empty((len(rows), len(columns)), _record(field.samples.dtype))
-    records["filled"] = field.filled[np.ix_(rows, columns)]
+    records["filled"] = field.filled.take(rows, 0).take(columns, 1)
     records["flags"] = _IS_KNOWN | sum(_SIZES)
     if field.filled is not field.samples:
         flags = np.uint8(_IS_KNOWN) * ~np.isnan(field.samples[np.ix_(rows, columns)])
@@ -54,45 +53,30 @@ def overview_of(field: Field, squares: Mapping[int, Squares], cells: Window) -> 
 
 
 def writing(
-    path: Path,
+    writer: Writer,
     cells: Window,
     dtype: np.dtype[np.floating],
     parts: Iterable[tuple[Window, Array | None, _Part]],
 ) -> Iterator[_Part]:
     """Save the records of windows that come row by row, and pass on what comes with each.
 
-    A window of holes has None. A file that cannot be written is done without.
+    A window of holes has None.
     """
-    with closing(_file_of_bands(path)) as file:
-        next(file)
-        for window, records, part in parts:
-            if window.left == 0:
-                band = np.zeros(_counts((window.shape[0], cells.right)), _record(dtype))
-                band["filled"] = np.nan
-            if records is not None:
-                band[:, window.left // STEP :][:, : records.shape[1]] = records
-            if window.right == cells.right:
-                file.send(band if window.bottom == cells.bottom else band[:-1])
-            yield part
-        file.send(None)
-
-
-def _file_of_bands(path: Path) -> Generator[None, Array | None, None]:
-    """Write what is sent, until None. After a failure, take the rest and drop it."""
-    with suppress(OSError, FileError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(path) as file:
-            while (band := (yield)) is not None:
-                file.write(band.data)
-    while True:
-        yield
+    writer.begin(NAME, _record(dtype), _counts(cells.shape))
+    for window, records, part in parts:
+        if window.left == 0:
+            band = np.zeros(_counts((window.shape[0], cells.right)), _record(dtype))
+            band["filled"] = np.nan
+        if records is not None:
+            band[:, window.left // STEP :][:, : records.shape[1]] = records
+        if window.right == cells.right:
+            writer.write(band if window.bottom == cells.bottom else band[:-1])
+        yield part
 
 
 class Overview:
-    def __init__(self, path: Path, shape: Shape, dtype: np.dtype[np.floating]) -> None:
-        """Raise `OSError` or `ValueError` if the file is missing or too short."""
-        self._last = shape[0] - 1, shape[1] - 1
-        self._records = np.asarray(np.memmap(path, _record(dtype), "r", 0, _counts(self._last)))
+    def __init__(self, records: Array, shape: Shape) -> None:
+        self._records, self._last = records, (shape[0] - 1, shape[1] - 1)
 
     def field(self, window: Window, size: int) -> tuple[Field, Array]:
         """Return a window of samples, and which of its squares of this size have ground."""

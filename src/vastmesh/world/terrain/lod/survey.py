@@ -5,7 +5,6 @@ and a sparse lattice of its samples, from which those levels are later drawn wit
 """
 
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +13,11 @@ from vastmesh.core.arrays import Array
 from vastmesh.world.rasters.grid import Shape, Window
 from vastmesh.world.terrain.heights import BLOCK_SAMPLES, Heights
 from vastmesh.world.terrain.lod import overview
-from vastmesh.world.terrain.lod.field import Field, measure_squares
+from vastmesh.world.terrain.lod.field import Field, measure_smallest_squares, measure_squares
 from vastmesh.world.terrain.lod.measuring import Patches, measure_level, room_for_patches
 from vastmesh.world.terrain.lod.patches import Tessellation, square_size
 from vastmesh.world.terrain.lod.squares import Squares, squares_by_size
+from vastmesh.world.terrain.lod.store import Writer
 from vastmesh.world.threads import parallel_map
 
 LATTICE_BITS = 4
@@ -27,8 +27,6 @@ FIRST_COARSE_LEVEL = 2 * LATTICE_BITS
 
 _WINDOW_CELLS = (BLOCK_SAMPLES, 4 * BLOCK_SAMPLES)
 """Wide, since a file in strips is decoded a whole row at a time."""
-_MAX_THREADS = 8
-"""Each holds about 25 MiB, which the allocator keeps afterwards."""
 _MEASURED_LEVELS = range(FIRST_COARSE_LEVEL, 2 * BLOCK_SAMPLES.bit_length() - 1)
 """The coarse levels whose squares fit a window. A larger square's error is its range of heights."""
 
@@ -54,8 +52,8 @@ class _Part(NamedTuple):
     """By coarse level."""
 
 
-def survey(heights: Heights, mesh: Tessellation, cell: float, path: Path | None) -> Survey:
-    """Measure a terrain whose cells are `cell` long. `path` gets its overview."""
+def survey(heights: Heights, mesh: Tessellation, cell: float, writer: Writer) -> Survey:
+    """Measure a terrain whose cells are `cell` long. `writer` gets its overview."""
     cells = Window.whole((heights.shape[0] - 1, heights.shape[1] - 1))
     side = max(1 << (max(cells.shape) - 1).bit_length(), 2 * mesh.segments)
     level_count = 2 * (side // mesh.segments).bit_length() - 2
@@ -74,10 +72,12 @@ def survey(heights: Heights, mesh: Tessellation, cell: float, path: Path | None)
     levels = [room_for_patches(mesh, level, cells, heights.dtype) for level in range(len(counts))]
     windows = [tile & cells for tile in cells.tiles(*_WINDOW_CELLS)]
     measured = parallel_map(
-        partial(_survey_window, heights, mesh, cell, level_count), windows, max_threads=_MAX_THREADS
+        partial(_survey_window, heights, mesh, cell, level_count), windows, tasks_per_thread=4
     )
     parts = (
-        overview.writing(path, cells, heights.dtype, measured) if path else (m[2] for m in measured)
+        overview.writing(writer, cells, heights.dtype, measured)
+        if writer.is_open
+        else (m[2] for m in measured)
     )
     for window, part in zip(windows, parts, strict=True):
         if part is None:
@@ -124,12 +124,13 @@ def _survey_window(
 
     levels = []
     for level in range(min(level_count, FIRST_COARSE_LEVEL)):
-        squares = by_size[max(square_size(level), 2)]
+        size, has_middle = square_size(level), level % 2 == 1
+        squares = by_size[max(size, 2)]
         errors = np.zeros(squares.low.shape, samples.dtype)
-        if level:
-            measure_squares(
-                field, window.left, window.top, square_size(level), level % 2 == 1, errors
-            )
+        if size == 2:
+            measure_smallest_squares(samples, has_middle, errors)
+        elif level:
+            measure_squares(field, window.left, window.top, size, has_middle, errors)
         levels.append(measure_level(field, mesh, level, cells, squares, errors, cell))
 
     coarse_errors = {}
