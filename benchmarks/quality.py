@@ -15,12 +15,14 @@ from pathlib import Path
 
 import flip_evaluator
 import numpy as np
+import trimesh
 from bake_scale import in_new_process, measure
 from harness import FOLDER, MODELS, files_in, main, show
 from meshes import write_pebbles_glb
 from PIL import Image, ImageDraw
 from scenes import scene_of
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 import vastmesh as vm
 from vastmesh.asset.textures.restoring import read_level
@@ -181,22 +183,33 @@ def drawn_and_cast(renderer, mesh, asset, direction, units_per_px, side=320):
     )[1]
 
 
+def askew_part():
+    mesh = hard_meshes.machine_part()
+    return vm.Mesh(mesh.vertices @ Rotation.random(random_state=5).as_matrix(), mesh.faces)
+
+
+CROWDS = {
+    "rings": lambda: hard_meshes.crowd(trimesh.creation.torus(2, 0.5, 16, 8), 300, 100),
+    "capsules": lambda: hard_meshes.crowd(trimesh.creation.capsule(2, 0.5, [8, 8]), 700, 100),
+}
+
+
 def cover(is_small):
     """Things of less than a pixel, as parts of a mesh and as whole meshes."""
-    wholes = hard_meshes.INTRICATE | {"rock": rock}
+    wholes = hard_meshes.INTRICATE | {"machine part, askew": askew_part, "rock": rock}
     wholes |= {path.stem: partial(vm.read_mesh, path) for path in MODELS}
     widths_px, directions = (1.2, 0.7, 0.3, 0.1), np.r_[np.eye(3), all_round(45)]
     show("cover at a width of", *(f"{width} px" for width in widths_px), "triangles at 0.3 px")
     with tempfile.TemporaryDirectory() as folder:
-        for name, make in (hard_meshes.THIN_THINGS | wholes).items():
+        for name, make in (hard_meshes.THIN_THINGS | CROWDS | wholes).items():
             mesh = make()
             asset, changes, cells = vm.bake(mesh, Path(folder, f"{name}.vmesh")), {}, []
             width = np.ptp(mesh.bounds, axis=0).max() if name in wholes else 1
-            full = covers(mesh, mesh.bounds, 300, directions)
+            full = covers(mesh, mesh.bounds, 260, directions)
             for width_px in widths_px:
                 cut = drawn_cut(asset, width / width_px)
                 if cut.triangle_count not in changes:
-                    change = covers(cut, mesh.bounds, 300, directions) - full
+                    change = covers(cut, mesh.bounds, 260, directions) - full
                     changes[cut.triangle_count] = change / np.maximum(full, full.max() / 8)
                 shares = 1 + changes[cut.triangle_count]
                 cells.append(f"{shares.min():.0%} to {shares.max():.0%}")

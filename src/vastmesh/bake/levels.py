@@ -72,10 +72,8 @@ def build_levels(
         if errors.max() == ROOT_ERROR:
             clusters = clusters.take(np.flatnonzero(clusters.errors[:, DISTANCE] < ROOT_ERROR))
         key += len(errors)
-    for part, lost in zip(encoded, wholes.errors() if wholes else (), strict=False):
-        if lost.any():
-            own = lost[plan.meshes.searchsorted(part.groups["mesh"])]
-            part.groups["error"] = np.maximum(part.groups["error"], own)
+    if wholes:
+        wholes.raise_errors([part.groups for part in encoded])
     return _joined(encoded), clusters
 
 

@@ -70,7 +70,7 @@ def _cover() -> None:
     surface, grouped = _one_triangle()
     wholes = Wholes(Plan(0, 0, None, Looks(), grouped.clusters.meshes, np.ones((1, 3))))
     wholes.add_level(surface, grouped.clusters)
-    wholes.errors()
+    wholes.raise_errors([])
     ones = np.ones(3)
     fit_cover(surface.points, surface.wedge_points[None], ones, surface.points, ones, ones)
 

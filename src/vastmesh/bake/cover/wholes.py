@@ -2,8 +2,7 @@
 
 Simplification keeps each patch's cover in twelve views. It sees neither the views between those,
 nor how patches hide each other. So coarse levels are fitted to a fine one in 40 views, and then
-checked in 40 of which 28 are others. The first level that differs is not drawn until the mesh is
-far smaller than a pixel.
+checked in 40 of which 28 are others. A level that differs is not drawn while the mesh can be seen.
 """
 
 import numpy as np
@@ -31,15 +30,18 @@ _EDGE_ON_SHARE = 1 / 8
 of its greatest cover."""
 _TRUSTED_WIDTHS = 0.04
 """A level that is this near to the source, in widths of what is seen, has the source's cover."""
-_CONVERGED_WIDTHS, _CONVERGED_SHARE = 0.25, 0.03
-"""So has one this near, if its cover is within this share of that of a level a third its size."""
+_CONVERGED_WIDTHS, _CONVERGED_SHARE = 0.25, 0.02
+"""So has one this near, if its cover is about within this share of the source's. That is told by a
+level of at most a third of its triangles, whose change is greater by the root of their ratio."""
 _LEAST_REFERENCE = 256
 MOST_CHECKED = 4096
 """Triangles. A level with more is too costly to keep for good."""
 
 _MOST_FITTED_MESHES = 16
 """The meshes of a job that has more are seldom placed often enough to repay fitting."""
-_LEAST_FITTED = 20
+_LEAST_FITTED, _ALWAYS_FITTED = 20, 256
+_SUSPECT_SPREAD = 0.04
+"""A level of more triangles is fitted if its patches' changes differ so much between the views."""
 _FITTED_WIDTHS = 0.12
 """A level that is nearer to the source needs no fitting."""
 _SOUND_CHANGE = 0.05
@@ -81,23 +83,27 @@ class Wholes:
         counts = simplified.starts[ends] - simplified.starts[firsts]
         is_due = self._may_fit & (counts >= _LEAST_FITTED) & (counts <= MOST_CHECKED)
         for rank in np.flatnonzero(is_due).tolist():
+            groups = slice(firsts[rank], ends[rank])
+            spread = np.ptp(simplified.errors[groups, COVER:], axis=1).mean()
+            if counts[rank] > _ALWAYS_FITTED and spread < _SUSPECT_SPREAD:
+                continue
             if self._references[rank] < 0:
                 self._find_references(np.arange(len(is_due)) == rank)
-            groups = slice(firsts[rank], ends[rank])
             if simplified.distances[groups].max() > _FITTED_WIDTHS * self._widths[rank]:
                 self._fit(surface, simplified, groups, rank)
 
-    def errors(self) -> Array:
-        """Return (levels, meshes): the error of putting the next level in the place of each, or 0.
+    def raise_errors(self, groups: list[Array]) -> None:
+        """Keep levels that lose cover from being drawn, given each level's `ENCODED_GROUP`s.
 
+        Such a level is passed over for a coarser one that keeps it, or else as long as may be.
         Levels are checked from the coarsest on, until two in a row have kept it unfitted.
         """
         self._find_references(self._references < 0)
         levels, views, wanted = self._levels, self._views[:, _CHECKED], self._covers[:, _CHECKED]
         scales = _edge_on_bounded(wanted)
         limits = wanted[..., None] + scales[..., None] * [-_TOLERANCE, _TOLERANCE]
-        errors, streaks = np.zeros((len(levels), len(views))), np.zeros(len(views), np.int64)
-        lost_errors = _LOST_SIZES * levels[0].diagonals()
+        streaks = np.zeros(len(views), np.int64)
+        passing_errors = _LOST_SIZES * levels[0].diagonals()
         for number, level in reversed(list(enumerate(levels))):
             is_due = (number > self._references) & (self._references >= 0) & (streaks < 2)
             is_due &= (level.counts > 0) & (level.counts <= MOST_CHECKED)
@@ -109,11 +115,15 @@ class Wholes:
                 changes = ((found - wanted[chosen]) / scales[chosen])[:, COVER_VIEWS:]
                 most = np.abs(changes.mean(axis=1)) + 3 * changes.std(axis=1)
                 is_kept[chosen] = (found[:, -1] >= 0) & (most <= _BETWEEN_VIEWS)
-                errors[number - 1] = lost_errors * ~is_kept
-            streaks = (
-                np.where(is_due, streaks + (number < self._unfitted_counts), streaks) * is_kept
-            )
-        return errors
+            streaks = (streaks + (is_due & (number < self._unfitted_counts))) * is_kept
+            if number and is_due.any():
+                errors, ranks = groups[number - 1]["error"], self._ranks(groups[number - 1])
+                errors[:] = np.maximum(errors, (passing_errors * ~is_kept)[ranks])
+                passing_errors[is_due] = 0
+                np.maximum.at(passing_errors, ranks, errors * is_due[ranks])
+
+    def _ranks(self, groups: Array) -> Array:
+        return self._plan.meshes.searchsorted(groups["mesh"])
 
     def _fit(self, surface: Surface, simplified: Simplified, groups: slice, rank: int) -> None:
         starts, errors = (
@@ -162,14 +172,14 @@ class Wholes:
     def _find_references(self, is_open: Array) -> None:
         """Measure a coarse level of these meshes, and finer ones until one is near the source."""
         levels, covers, widths = self._levels, self._covers, self._widths
-        least_counts = np.full(len(is_open), _LEAST_REFERENCE)
+        coarser_counts = np.full(len(is_open), _LEAST_REFERENCE // 3)
         for number, level in reversed(list(enumerate(levels))):
             if not is_open.any():
                 return
             finer = levels[number - 1].counts if number else np.inf
             is_finest = (finer > MAX_CANVAS_TRIANGLES) & (level.counts > 0)
             is_due = is_open & (level.counts <= MAX_CANVAS_TRIANGLES)
-            if not (is_due := is_due & (is_finest | (level.counts >= least_counts))).any():
+            if not (is_due := is_due & (is_finest | (level.counts >= 3 * coarser_counts))).any():
                 continue
             distances = level.distances()
             is_due &= is_finest | (distances <= _CONVERGED_WIDTHS * widths)
@@ -183,13 +193,13 @@ class Wholes:
             widths[chosen] = np.where(found > 0, seen * scales / (found + 1e-30), np.inf).min(
                 axis=1
             )
-            has_converged = (np.abs(found - covers[chosen]) <= _CONVERGED_SHARE * scales).all(
-                axis=1
-            )
+            ratios = level.counts[chosen, None] / coarser_counts[chosen, None]
+            margins = _CONVERGED_SHARE * np.sqrt(ratios) * scales
+            has_converged = (np.abs(found - covers[chosen]) <= margins).all(axis=1)
             shares = np.where(has_converged, _CONVERGED_WIDTHS, _TRUSTED_WIDTHS)
             is_open[chosen] = distances[chosen] > shares * widths[chosen]
             self._references[chosen], covers[chosen] = number, found
-            least_counts[chosen] = 3 * level.counts[chosen]
+            coarser_counts[chosen] = level.counts[chosen]
             if len(last := np.flatnonzero(is_open & is_finest & is_due)):
                 covers[last] /= 1 + level.mean_changes()[last, None].clip(-0.5, 0.5)
 
