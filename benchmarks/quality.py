@@ -205,11 +205,12 @@ def cover(is_small):
             mesh = make()
             asset, changes, cells = vm.bake(mesh, Path(folder, f"{name}.vmesh")), {}, []
             width = np.ptp(mesh.bounds, axis=0).max() if name in wholes else 1
-            full = covers(mesh, mesh.bounds, 260, directions)
+            side = 260 if name in wholes else 400
+            full = covers(mesh, mesh.bounds, side, directions)
             for width_px in widths_px:
                 cut = drawn_cut(asset, width / width_px)
                 if cut.triangle_count not in changes:
-                    change = covers(cut, mesh.bounds, 260, directions) - full
+                    change = covers(cut, mesh.bounds, side, directions) - full
                     changes[cut.triangle_count] = change / np.maximum(full, full.max() / 8)
                 shares = 1 + changes[cut.triangle_count]
                 cells.append(f"{shares.min():.0%} to {shares.max():.0%}")

@@ -134,7 +134,7 @@ def _check_three_views(patch: Patch, point_count: int, count: int, changes: Arra
         after[view] = (after[view] - before[view]) / greater(
             before[view], _largest(before) / 8 + 1e-30
         )
-    if _largest(after) + _largest(changes) > 2 * _CORRECTED:
+    if 2 * _largest(after) + _largest(changes) > 2 * _CORRECTED:  # The others may change more.
         return False
     for view in range(COVER_VIEWS):
         changes[view] += _mean(after)
