@@ -60,7 +60,7 @@ class ClusterHead(NamedTuple):
     wides: int
     uvs: int
     colors: int
-    """These three count vertices."""
+    """`wides`, `uvs` and `colors` count the vertices that are wide or have those."""
     depths: int
     """The grid depths of the points, placed as in a cluster's flags."""
     escaped: int
@@ -79,12 +79,25 @@ class ClusterHead(NamedTuple):
         )
 
     @property
+    def stream_sizes(self) -> tuple[int, ...]:
+        """The bytes of the head, and of each stream of `StoredClusters`."""
+        return (
+            *(CLUSTER_HEAD.size, self.index_bytes, self.addends),
+            *(self.distinct + self.vertices + 7 >> 3, self.digits, self.points),
+            *(sum(self.column_lengths), 4 * self.escaped),
+        )
+
+    @property
     def array_starts(self) -> tuple[int, ...]:
         """The first words of the triangles, wide vertices, narrow ones, uvs and colours in the
         decoded page, and its length."""
         triangles = CLUSTER_WORDS * self.clusters
         sizes = (4 * self.wides, 2 * (self.vertices - self.wides), 2 * self.uvs, self.colors)
         return triangles, *accumulate(sizes, initial=triangles + self.triangles + 3 & ~3)
+
+
+_Heads = Any
+"""A `ClusterHead` of arrays, with an element for each page."""
 
 
 class StoredClusters(NamedTuple):
@@ -122,9 +135,7 @@ def split_clusters(content: memoryview) -> StoredClusters:
         raise ValueError("its counts do not agree")
     if head.array_starts[-1] > PAGE_WORDS:
         raise ValueError("it is larger than a page")
-    firsts = (head.index_bytes, head.addends, head.distinct + head.vertices + 7 >> 3, head.digits)
-    sizes = (CLUSTER_HEAD.size, *firsts, head.points, sum(head.column_lengths), 4 * head.escaped)
-    page = StoredClusters(head, *split_streams(content, sizes))
+    page = StoredClusters(head, *split_streams(content, head.stream_sizes))
     if head.index_bytes <= head.triangles + _INDEX_TABLE_BYTES or page.indices[0] != _INDEX_CODEC:
         raise ValueError("its indices are not valid")
     return page
@@ -150,8 +161,9 @@ def decode_faces(contents: list[memoryview]) -> list[Array]:
 
 
 def decode_clusters(contents: list[memoryview]) -> list[Array]:
+    """Each step covers all the pages, whose arrays lie end to end until the last one."""
     pages = [split_clusters(content) for content in contents]
-    heads: Any = ClusterHead._make(np.array([page.head for page in pages]).T)  # An array a field.
+    heads: _Heads = ClusterHead._make(np.array([page.head for page in pages]).T)
     columns = _columns(pages)
     clusters = np.array(columns[: MATERIAL + 1])
     triangle_counts = clusters[LAST_TRIANGLE] % MAX_CLUSTER_TRIANGLES + 1
@@ -191,18 +203,18 @@ def decode_clusters(contents: list[memoryview]) -> list[Array]:
         wides = np.stack([row[chosen] for row in (*positions, normals)], axis=1)
         narrows = narrows.view(np.int64)[:, 0][~chosen]
 
-    def rows_of(has_attribute: Array, page_totals: Array) -> Array:
-        """Return where vertices find an attribute whose columns only some pages have."""
+    def of_vertices(rows: Array, has_attribute: Array, page_totals: Array) -> Array:
+        """`rows` are for the distinct vertices of only those pages that have the attribute."""
         lacking = heads.distinct * (page_totals == 0)
-        rows: Array = distincts - lacking.cumsum().repeat(heads.vertices)
-        return rows if has_attribute.all() else rows[has_attribute.repeat(vertex_counts)]
+        own = distincts - lacking.cumsum().repeat(heads.vertices)
+        return rows.take(own[has_attribute.repeat(vertex_counts)], axis=0)
 
     if has_uvs.any():
-        uvs = np.stack(columns[UV_U:GREEN], axis=1).take(rows_of(has_uvs, heads.uvs), axis=0)
+        uvs = of_vertices(np.stack(columns[UV_U:GREEN], axis=1), has_uvs, heads.uvs)
     if has_colors.any():
         green, red, blue, alpha = columns[GREEN:]
-        colors = np.stack([red + green, green, blue + green, alpha], axis=1).astype(np.uint8)
-        colors = colors.take(rows_of(has_colors, heads.colors), axis=0)
+        rows = np.stack([red + green, green, blue + green, alpha], axis=1).astype(np.uint8)
+        colors = of_vertices(rows, has_colors, heads.colors)
 
     padding, lengths = np.zeros(3 * len(pages), np.uint32), []
     for page, (first_triangle, *others) in zip(pages, starts, strict=True):
@@ -252,7 +264,7 @@ def _columns(pages: Sequence[StoredClusters]) -> list[Array]:
 
 
 def _vertices(
-    pages: Sequence[StoredClusters], heads: Any, columns: list[Array]
+    pages: Sequence[StoredClusters], heads: _Heads, columns: list[Array]
 ) -> tuple[Array, Array, Array]:
     """Return each vertex's point as (3, V), its normal's bits, and its distinct vertex."""
     a, b, c, backs, u, v = columns[STEP_A:REPEATS]
@@ -268,7 +280,7 @@ def _add_digits(
     pages: Sequence[StoredClusters],
     flags: Array,
     vertex_counts: Array,
-    heads: Any,
+    heads: _Heads,
 ) -> None:
     """Take positions from their page's grid depths to their cluster's. Most digits are 0."""
     digits = joined([page.digits for page in pages], np.uint8)
