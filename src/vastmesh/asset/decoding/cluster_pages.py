@@ -206,7 +206,7 @@ def decode_clusters(contents: list[memoryview]) -> list[Array]:
     def of_vertices(rows: Array, has_attribute: Array, page_totals: Array) -> Array:
         """`rows` are for the distinct vertices of only those pages that have the attribute."""
         lacking = heads.distinct * (page_totals == 0)
-        own = distincts - lacking.cumsum().repeat(heads.vertices)
+        own: Array = distincts - lacking.cumsum().repeat(heads.vertices)
         return rows.take(own[has_attribute.repeat(vertex_counts)], axis=0)
 
     if has_uvs.any():
