@@ -255,6 +255,16 @@ def test_a_panorama_and_rays_meet_the_points(renderer, surveyed):
     np.testing.assert_allclose(hits.distance, offsets[:, 2], atol=1e-3)
 
 
+def test_rays_meet_a_cloud_and_a_terrain_in_one_scene(make_renderer, surveyed):
+    scene = scene_of(surveyed[0])
+    scene.add(vm.Terrain(np.zeros((9, 9)), spacing=50, origin=UTM + np.array([-200, 200, -30])))
+    origins = UTM + np.array([[-20, -20, 50], [150, 150, 50]])
+    hits = make_renderer().cast(scene, origins, [0, 0, -1], ("distance", "point"))
+    assert hits.point[0] >= 0 and hits.point[1] == -1
+    heights = [surveyed[1].positions[hits.point[0], 2] - UTM[2], -30]
+    np.testing.assert_allclose(50 - hits.distance, heights, atol=1e-3)
+
+
 def test_each_view_of_a_batch_sees_its_own_instance_of_a_cloud(renderer, surveyed):
     scene, camera = scene_of(surveyed[0], ONE_PIXEL), looking((20, -90, 60))
     shifts = np.array([[0, 0, 0], [11, 3, -2.0]])

@@ -190,6 +190,9 @@ fn child_extent(first: u32, index: u32, is_leaf: bool) -> Extent {
 fn build(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
     job = load_Build(group.x * Build_WORDS);
     thread = local;
+    if !is_cell() {
+        draws[0].flags = load_Shape(load_Part(job.part).shape).flags;
+    }
     const AT_ONCE = MOST_ITEMS / MAX_CLUSTER_TRIANGLES;
     for (var first = 0u; first < job.cluster_count; first += AT_ONCE) {
         gather_triangles(first, min(job.cluster_count - first, AT_ONCE));

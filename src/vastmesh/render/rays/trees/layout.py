@@ -57,6 +57,7 @@ REFIT = np.dtype(
 BUILD = np.dtype(
     [
         ("page", "u4"),  # that holds the clusters or the plants, as an entry of the page table
+        ("part", "u4"),  # the word of any part of the clusters' model, which tells their primitive
         ("cluster_word", "u4"),
         ("cluster_count", "u4"),
         ("leaf_count", "u4"),  # at least as many as it has

@@ -180,6 +180,7 @@ class CatalogTrees(ModelTrees):
         triangles = self._group_sums(self._links["triangle_count"])
         builds = np.zeros(len(groups), BUILD)
         builds["page"] = groups["page"] + self.model.first_entry
+        builds["part"] = self.placed.parts
         builds["cluster_word"], builds["cluster_count"] = groups["cluster_word"], clusters
         # Each cluster's last leaf may be short.
         most = np.minimum(
