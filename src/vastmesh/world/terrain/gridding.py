@@ -41,7 +41,9 @@ def heights_in(
             "apart, or that are much finer than the rest, terrains of their own"
         )
     if convert_units and crs is not None:
-        mosaic = Mosaic([_in_unit(raster, unit_m(crs)) for raster in mosaic.rasters])
+        length_m = unit_m(crs)
+        converted = [_in_unit(raster, length_m) for raster in mosaic.rasters]
+        mosaic = mosaic if converted == mosaic.rasters else Mosaic(converted)
     only, *others = mosaic.rasters
     is_as_given = not others and only.scale == 1 and only.grid.key[1:] == grid.key[1:]
     if is_as_given and isinstance(only, ArrayRaster):
