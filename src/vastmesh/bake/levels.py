@@ -66,7 +66,7 @@ def build_levels(
         encoded[-1].groups["distance"] = errors
         encoded[-1].groups["error"] = np.maximum(errors, simplified.cover_errors.max(axis=1))
 
-        order = simplified.triangles.witness_rows[: simplified.starts[-1]]  # They count up.
+        order = np.arange(simplified.starts[-1], dtype=np.uint32)
         blocks = Blocks(order, simplified.starts, meshes, batch.keys, simplified.errors)
         clusters = cluster_blocks(surface, simplified.triangles, blocks)
         if errors.max() == ROOT_ERROR:

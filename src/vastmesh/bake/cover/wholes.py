@@ -8,7 +8,8 @@ checked in 40 of which 28 are others. A level that differs is not drawn while th
 import numpy as np
 
 from vastmesh.bake.cover.fitting import fit_cover
-from vastmesh.bake.cover.silhouette import DIRECTIONS, MAX_CANVAS_TRIANGLES
+from vastmesh.bake.cover.references import References, scales_of
+from vastmesh.bake.cover.silhouette import DIRECTIONS
 from vastmesh.bake.cover.snapshot import Snapshot
 from vastmesh.bake.plan import Plan
 from vastmesh.bake.simplification.patch import SHARED
@@ -25,15 +26,6 @@ _LOST_SIZES = 100.0
 """The error of losing cover, in sizes of the mesh. So a model keeps its cover down to a tenth of a
 pixel, even if its meshes are a tenth of its size. That costs little, since an instance below a
 pixel mostly falls between the pixels' centres and is not drawn."""
-_EDGE_ON_SHARE = 1 / 8
-"""A sheet that is seen edge on hides next to nothing, so a change there counts against this share
-of its greatest cover."""
-_TRUSTED_WIDTHS = 0.04
-"""A level that is this near to the source, in widths of what is seen, has the source's cover."""
-_CONVERGED_WIDTHS, _CONVERGED_SHARE = 0.25, 0.02
-"""So has one this near, if its cover is about within this share of the source's. That is told by a
-level of at most a third of its triangles, whose change is greater by the root of their ratio."""
-_LEAST_REFERENCE = 256
 MOST_CHECKED = 4096
 """Triangles. A level with more is too costly to keep for good."""
 
@@ -62,14 +54,9 @@ class Wholes:
         count = len(plan.meshes)
         self._plan, self._levels = plan, list[Snapshot]()
         self._may_fit = np.full(count, count <= _MOST_FITTED_MESHES)
-        self._directions = _ALL_DIRECTIONS if self._may_fit.any() else DIRECTIONS
-        # Each mesh's reference is its coarsest level with the source's cover, or else the finest
-        # that fits a canvas.
-        self._references = np.full(count, -1)
+        self._references = References(count, _ALL_DIRECTIONS if self._may_fit.any() else DIRECTIONS)
         self._unfitted_counts = np.full(count, np.inf)  # of each mesh's levels
         self._sound: set[tuple[int, int]] = set()  # Levels of meshes that needed no fitting.
-        self._views = np.zeros((count, len(self._directions), 3))
-        self._covers, self._widths = np.zeros(self._views.shape[:2]), np.full(count, np.inf)
 
     def add_level(self, surface: Surface, clusters: Clusters) -> None:
         """Note a level before it is simplified."""
@@ -87,9 +74,9 @@ class Wholes:
             spread = np.ptp(simplified.errors[groups, COVER:], axis=1).mean()
             if counts[rank] > _ALWAYS_FITTED and spread < _SUSPECT_SPREAD:
                 continue
-            if self._references[rank] < 0:
-                self._find_references(np.arange(len(is_due)) == rank)
-            if simplified.distances[groups].max() > _FITTED_WIDTHS * self._widths[rank]:
+            if self._references.numbers[rank] < 0:
+                self._references.find(self._levels, np.arange(len(is_due)) == rank)
+            if simplified.distances[groups].max() > _FITTED_WIDTHS * self._references.widths[rank]:
                 self._fit(surface, simplified, groups, rank)
 
     def raise_errors(self, groups: list[Array]) -> None:
@@ -98,14 +85,15 @@ class Wholes:
         Such a level is passed over for a coarser one that keeps it, or else as long as may be.
         Levels are checked from the coarsest on, until two in a row have kept it unfitted.
         """
-        self._find_references(self._references < 0)
-        levels, views, wanted = self._levels, self._views[:, _CHECKED], self._covers[:, _CHECKED]
-        scales = _edge_on_bounded(wanted)
+        levels, references = self._levels, self._references
+        references.find(levels, references.numbers < 0)
+        views, wanted = references.views[:, _CHECKED], references.covers[:, _CHECKED]
+        scales = scales_of(wanted)
         limits = wanted[..., None] + scales[..., None] * [-_TOLERANCE, _TOLERANCE]
         streaks = np.zeros(len(views), np.int64)
         passing_errors = _LOST_SIZES * levels[0].diagonals()
         for number, level in reversed(list(enumerate(levels))):
-            is_due = (number > self._references) & (self._references >= 0) & (streaks < 2)
+            is_due = (number > references.numbers) & (references.numbers >= 0) & (streaks < 2)
             is_due &= (level.counts > 0) & (level.counts <= MOST_CHECKED)
             is_kept = np.ones(len(views), np.bool_)
             is_unknown = is_due.copy()
@@ -126,10 +114,8 @@ class Wholes:
         return self._plan.meshes.searchsorted(groups["mesh"])
 
     def _fit(self, surface: Surface, simplified: Simplified, groups: slice, rank: int) -> None:
-        starts, errors = (
-            simplified.starts[groups.start : groups.stop + 1],
-            simplified.errors[groups],
-        )
+        starts = simplified.starts[groups.start : groups.stop + 1]
+        errors = simplified.errors[groups]
         wedges = simplified.triangles.wedges[starts[0] : starts[-1]].reshape(-1)
         points, firsts, corners = np.unique(
             surface.wedge_points[wedges], return_index=True, return_inverse=True
@@ -139,14 +125,14 @@ class Wholes:
         leeways = _FITTED_SHARE * simplified.distances[groups][owners[firsts]]
         leeways = np.where(rooms, rooms.clip(0, leeways), leeways) * ~surface.locked[points]
         leeways *= simplified.owners[points] != SHARED
-        wanted = self._covers[rank : rank + 1, _FITTED]
+        wanted = self._references.covers[rank : rank + 1, _FITTED]
         fitted = fit_cover(
             surface.points[points],
             corners.astype(np.uint32).reshape(-1, 3),
             leeways,
-            self._views[rank, _FITTED],
+            self._references.views[rank, _FITTED],
             wanted[0],
-            _edge_on_bounded(wanted)[0],
+            scales_of(wanted)[0],
         )
         if fitted is None:
             self._may_fit[rank] = False
@@ -168,43 +154,3 @@ class Wholes:
         errors[:, DISTANCE] = np.maximum(
             np.hypot(errors[:, DISTANCE], most), simplified.distances[groups] + most
         )
-
-    def _find_references(self, is_open: Array) -> None:
-        """Measure a coarse level of these meshes, and finer ones until one is near the source."""
-        levels, covers, widths = self._levels, self._covers, self._widths
-        coarser_counts = np.full(len(is_open), _LEAST_REFERENCE // 3)
-        for number, level in reversed(list(enumerate(levels))):
-            if not is_open.any():
-                return
-            finer = levels[number - 1].counts if number else np.inf
-            is_finest = (finer > MAX_CANVAS_TRIANGLES) & (level.counts > 0)
-            is_due = is_open & (level.counts <= MAX_CANVAS_TRIANGLES)
-            if not (is_due := is_due & (is_finest | (level.counts >= 3 * coarser_counts))).any():
-                continue
-            distances = level.distances()
-            is_due &= is_finest | (distances <= _CONVERGED_WIDTHS * widths)
-            if not len(chosen := np.flatnonzero(is_due)):
-                continue
-            if len(new := chosen[self._references[chosen] < 0]):
-                self._views[new] = level.views(new, self._directions)
-            unlimited = np.full((len(chosen), len(self._directions), 2), [0, np.inf])
-            found, seen = level.measure(chosen, self._views[chosen], unlimited)
-            scales = _edge_on_bounded(found)
-            widths[chosen] = np.where(found > 0, seen * scales / (found + 1e-30), np.inf).min(
-                axis=1
-            )
-            ratios = level.counts[chosen, None] / coarser_counts[chosen, None]
-            margins = _CONVERGED_SHARE * np.sqrt(ratios) * scales
-            has_converged = (np.abs(found - covers[chosen]) <= margins).all(axis=1)
-            shares = np.where(has_converged, _CONVERGED_WIDTHS, _TRUSTED_WIDTHS)
-            is_open[chosen] = distances[chosen] > shares * widths[chosen]
-            self._references[chosen], covers[chosen] = number, found
-            coarser_counts[chosen] = level.counts[chosen]
-            if len(last := np.flatnonzero(is_open & is_finest & is_due)):
-                covers[last] /= 1 + level.mean_changes()[last, None].clip(-0.5, 0.5)
-
-
-def _edge_on_bounded(covers: Array) -> Array:
-    least = _EDGE_ON_SHARE * covers.max(axis=1, keepdims=True) + 1e-30
-    bounded: Array = np.maximum(covers, least)
-    return bounded
