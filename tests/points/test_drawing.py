@@ -6,6 +6,7 @@ from support.clouds import UTM, splatted, survey
 from support.rendering import settled, square, translations
 
 import vastmesh as vm
+from vastmesh.render import views
 
 SIZE = (160, 120)
 SEEN = ("color", "depth", "point")
@@ -225,6 +226,25 @@ def test_eye_dome_lighting_darkens_points_behind_an_edge_and_no_mesh(renderer, b
 
 
 @pytest.mark.parametrize(
+    ("limit", "value", "count"), [("_MAX_WINDOW_PIXELS", 5000, 1), ("_MAX_WINDOW_SIDE", 50, 8)]
+)
+@pytest.mark.parametrize("band_width", [160, 100])
+def test_eye_dome_lighting_shows_no_seam_between_windows(
+    renderer, surveyed, monkeypatch, limit, value, count, band_width
+):
+    scene, outputs = scene_of(surveyed[0], vm.PointStyle("height")), ("color", "pixel_counts")
+    cameras = [looking((20, -90, 60 + view)) for view in range(count)]  # Eight are lent.
+    whole = renderer.render_batch(scene, cameras, outputs)
+    monkeypatch.setattr(views, limit, value)
+    monkeypatch.setattr(views, "MAX_BAND_WIDTH", band_width)
+    monkeypatch.setattr("vastmesh.render.frames.task.windows_of", views.windows_of.__wrapped__)
+    tiled = renderer.render_batch(scene, cameras, outputs)
+    assert tiled.stats.passes > whole.stats.passes
+    assert np.array_equal(tiled.color, whole.color)
+    assert np.array_equal(tiled.pixel_counts, whole.pixel_counts)
+
+
+@pytest.mark.parametrize(
     "style", [ONE_PIXEL, vm.PointStyle(), vm.PointStyle(size=3, hidden_classes=5)]
 )
 def test_traced_points_are_the_rasterised_ones(make_renderer, surveyed, style):
@@ -263,6 +283,26 @@ def test_rays_meet_a_cloud_and_a_terrain_in_one_scene(make_renderer, surveyed):
     assert hits.point[0] >= 0 and hits.point[1] == -1
     heights = [surveyed[1].positions[hits.point[0], 2] - UTM[2], -30]
     np.testing.assert_allclose(50 - hits.distance, heights, atol=1e-3)
+
+
+def test_a_rays_colour_does_not_depend_on_the_rays_beside_it(renderer, surveyed):
+    scene = scene_of(surveyed[0], vm.PointStyle("height"))
+    origins = UTM + np.random.default_rng(0).uniform((-45, -45, 50), (45, 45, 90), (99, 3))
+    hits, backwards = (renderer.cast(scene, origins[::s], [0, 0, -1], "color") for s in (1, -1))
+    assert len(np.unique(hits.color, axis=0)) > 5
+    assert np.array_equal(hits.color, backwards.color[::-1])
+
+
+def test_colours_by_height_follow_a_cloud_that_moves_between_views(renderer, surveyed):
+    scene, camera = scene_of(surveyed[0], vm.PointStyle("height")), looking((20, -90, 60))
+
+    def lifts():
+        for height in (0, 9):
+            scene.batches[0].update(transforms=translations([[0, 0, height]]))
+            yield camera
+
+    _, lifted = renderer.render_many(scene, lifts(), "color")
+    assert np.array_equal(lifted.color, renderer.render(scene, camera, "color").color)
 
 
 def test_each_view_of_a_batch_sees_its_own_instance_of_a_cloud(renderer, surveyed):

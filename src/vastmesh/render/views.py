@@ -41,13 +41,22 @@ class Window(NamedTuple):
     def size(self) -> tuple[int, int]:
         return self.width, self.height
 
+    def grown(self, margin: int, image_size: tuple[int, int]) -> "Window":
+        left, top = max(self.x - margin, 0), max(self.y - margin, 0)
+        right = min(self.x + self.width + margin, image_size[0])
+        bottom = min(self.y + self.height + margin, image_size[1])
+        return Window(left, top, right - left, bottom - top)
+
 
 @lru_cache(maxsize=16)
-def windows_of(size: tuple[int, int], most_pixels: int) -> tuple[Window, ...]:
-    """Cover an image with windows of about equal size."""
+def windows_of(size: tuple[int, int], most_pixels: int, margin: int = 0) -> tuple[Window, ...]:
+    """Cover an image with windows of about equal size, that each have room to grow by a margin."""
     width, height = size
     across = width if width <= MAX_BAND_WIDTH else -(-width // -(-width // _MAX_WINDOW_SIDE))
-    most_rows = min(min(most_pixels, _MAX_WINDOW_PIXELS) // across, _MAX_WINDOW_SIDE)
+    grown = min(across + 2 * margin, width)
+    most_rows = min(min(most_pixels, _MAX_WINDOW_PIXELS) // grown, _MAX_WINDOW_SIDE)
+    if height > most_rows:
+        most_rows -= 2 * margin
     down = -(-height // -(-height // most_rows))
     return tuple(
         Window(x, y, min(across, width - x), min(down, height - y))

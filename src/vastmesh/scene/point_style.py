@@ -83,6 +83,13 @@ class Clouds(NamedTuple):
         shows_colors = style.color == "rgb" and self.all_have_colors
         return float(not shows_colors) if style.eye_dome is None else style.eye_dome
 
+    def spans_heights_under(self, style: PointStyle) -> bool:
+        """Return whether some points' colours depend on `heights`."""
+        shows_heights = style.color == "height" or (
+            style.color == "rgb" and not self.all_have_colors
+        )
+        return shows_heights and style.limits is None
+
     @staticmethod
     def of(states: Iterable[BatchState]) -> "Clouds | None":
         infos, heights = [], list[float]()

@@ -118,6 +118,9 @@ class _Edits:
             return True
         if states.keys() != snapshot.batches.states.keys():
             return False
+        old_clouds, clouds = last.batches.clouds, snapshot.batches.clouds
+        if clouds and clouds != old_clouds and clouds.spans_heights_under(snapshot.point_style):
+            return False
         for key, new in snapshot.batches.states.items():
             if new is (old := states[key]):
                 continue

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, wait
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,19 @@ from vastmesh.render.views import MAX_BAND_WIDTH, Window
 _LEAST_LENT_BYTES = MIB // 2
 _BAND_BYTES = 2 * MIB
 _MOST_BANDS = 8
+
+
+class Piece(NamedTuple):
+    """The same window of some views."""
+
+    views: slice
+    window: Window
+    drawn: Window
+    """That the targets hold: the window and any margin around it."""
+
+    @property
+    def drawn_shape(self) -> tuple[int, int, int]:
+        return self.views.stop - self.views.start, self.drawn.height, self.drawn.width
 
 
 class Images:
@@ -45,7 +58,7 @@ class Images:
         )
         self._readbacks, self._threads, self._cuda = readbacks, threads, cuda
         self._arrays: dict[str, Any] = {}
-        self._arriving: tuple[Readback, slice, Window] | None = None
+        self._arriving: tuple[Readback, Piece] | None = None
         sizes = _sizes(outputs, math.prod(self._shape))
         size_bytes = sum(sizes.values())
         has_whole_rows = size[0] <= MAX_BAND_WIDTH and not any(
@@ -55,71 +68,71 @@ class Images:
         is_lent = is_lent and mapped_frames.can_lend(readbacks.device, size_bytes)
         self._whole = readbacks.reserve(sizes) if is_lent else None
 
-    def receive(
-        self, targets: Mapping[str, Buffer], views: slice, window: Window
-    ) -> Iterator[Readback]:
-        """The steps of a stage, which copies a window of some views from these targets."""
+    def receive(self, targets: Mapping[str, Buffer], piece: Piece) -> Iterator[Readback]:
+        """The steps of a stage, which copies a piece from these targets."""
         if self._whole is None:
-            sizes = _sizes(tuple(targets), (views.stop - views.start) * math.prod(window.size))
+            sizes = _sizes(tuple(targets), math.prod(piece.drawn_shape))
             readback = self._readbacks.start({n: (targets[n], size) for n, size in sizes.items()})
             yield readback
             self._take_arriving()
-            self._arriving = readback, views, window
+            self._arriving = readback, piece
             return
         commands = self._readbacks.device.commands()
         for name, target in targets.items():
-            for start, span in self._runs(name, views, window):
+            for start, span in self._runs(name, piece):
                 self._whole.copy(commands, name, start, target, span)
         commands.submit()
 
     def complete(self) -> dict[str, Any]:
         if (whole := self._whole) is not None:
-            self._whole, everything = None, (slice(0, self._view_count), Window(0, 0, *self._size))
+            self._whole, image = None, Window(0, 0, *self._size)
+            everything = Piece(slice(0, self._view_count), image, image)
             if whole.lend():
-                shaped = self._shaped(whole, *everything).items()
+                shaped = self._shaped(whole, everything).items()
                 self._arrays = {
                     name: array.reshape(*self._shape, *array.shape[3:]) for name, array in shaped
                 }
                 whole.release()
             else:
-                self._arriving = whole, *everything
+                self._arriving = whole, everything
         self._take_arriving()
         return self._arrays
 
     def _take_arriving(self) -> None:
         if self._arriving is None:
             return
-        (readback, views, window), self._arriving = self._arriving, None
-        x, y, width, height = window
+        (readback, piece), self._arriving = self._arriving, None
+        views, (x, y, width, height), drawn = piece
         if self._cuda:
             self._cuda.register(readback)
-        for name, source in self._shaped(readback, views, window).items():
+        for name, source in self._shaped(readback, piece).items():
             pixel = OUTPUTS[name].pixel
             if name not in self._arrays:
                 self._arrays[name] = self._empty(pixel)
             if not self._cuda:
                 images = self._arrays[name].reshape(-1, *self._size[::-1], *pixel.shape)
-                self._copy(images[views, y : y + height, x : x + width], source)
+                inner = source[:, y - drawn.y :, x - drawn.x :][:, :height, :width]
+                self._copy(images[views, y : y + height, x : x + width], inner)
                 continue
-            for start, span in self._runs(name, views, window):
+            for start, span in self._runs(name, piece):
                 self._cuda.copy(self._arrays[name], start, source.ravel().view(np.uint8)[span])
         readback.release()
 
-    def _runs(self, name: str, views: slice, window: Window) -> Iterator[tuple[int, slice]]:
+    def _runs(self, name: str, piece: Piece) -> Iterator[tuple[int, slice]]:
         """Yield the runs of a piece's bytes that lie together in the result, after their starts."""
         (width, height), pixel_bytes = self._size, OUTPUTS[name].pixel.itemsize
-        row_count, row_bytes = (
-            (views.stop - views.start) * window.height,
-            window.width * pixel_bytes,
-        )
+        views, window, drawn = piece
+        row_count = (views.stop - views.start) * window.height
         step = 1 if window.width < width else window.height if window.height < height else row_count
         for row in range(0, row_count, step):
             view, y = divmod(row, window.height)
             first = ((views.start + view) * height + window.y + y) * width + window.x
-            yield first * pixel_bytes, slice(row * row_bytes, (row + step) * row_bytes)
+            own = (view * drawn.height + window.y - drawn.y + y) * drawn.width + window.x - drawn.x
+            end = own + step * window.width
+            yield first * pixel_bytes, slice(own * pixel_bytes, end * pixel_bytes)
 
-    def _shaped(self, readback: Readback, views: slice, window: Window) -> dict[str, Array]:
-        shape = views.stop - views.start, window.height, window.width
+    def _shaped(self, readback: Readback, piece: Piece) -> dict[str, Array]:
+        shape = piece.drawn_shape
         return {
             name: raw.view(OUTPUTS[name].pixel.base).reshape(*shape, *OUTPUTS[name].pixel.shape)
             for name, raw in readback.wait().items()

@@ -8,7 +8,7 @@ import numpy as np
 
 from vastmesh.core.cameras.camera import Camera
 from vastmesh.render.frames.drawing import Drawing
-from vastmesh.render.frames.images import Images
+from vastmesh.render.frames.images import Images, Piece
 from vastmesh.render.frames.loop import FrameLoop
 from vastmesh.render.frames.results import Results
 from vastmesh.render.frames.runner import Pass
@@ -108,19 +108,21 @@ class FrameTask:
         limit_bytes = self._loop.runner.device.binding_limit_bytes
         yield from self._lighter.first_stages(self._drawing)
         widest = max(self._widest_bytes, self._lighter.widest_bytes, HIT_BYTES * self._is_traced)
-        for window in windows_of(self._first.size, limit_bytes // widest):
+        for window in windows_of(self._first.size, limit_bytes // widest, self._lighter.margin):
             yield from self._stages_of(window)
         if self._results.tables:
             yield Stage("images", partial(self._read_tables, self._results.tables))
         yield Stage("requests", self._load_ahead)
 
     def _stages_of(self, window: Window) -> Iterator[Stage]:
-        """Colour that has several samples or layers is drawn apart from the other outputs."""
+        """Colour that has samples, layers or a margin is drawn apart from the other outputs."""
         request, outputs = self._request, self._request.resolved
-        if request.samples > 1 or self._lighter.blends:
+        margin = self._lighter.margin
+        drawn = window.grown(margin, self._first.size) if margin else window
+        if request.samples > 1 or self._lighter.blends or drawn != window:
             for sample, shift in enumerate(resolve.sample_shifts(request.samples)):
-                yield from self._lit(window, request.colors, shift, sample)
-            yield Stage("images", partial(self._read_back, window, request.colors))
+                yield from self._lit(drawn, request.colors, shift, sample)
+            yield Stage("images", partial(self._read_back, window, request.colors, drawn))
             outputs = tuple(name for name in outputs if name not in request.colors)
         if outputs:
             yield from self._lit(window, outputs, (0.0, 0.0), 0)
@@ -149,7 +151,7 @@ class FrameTask:
         if images := tuple(
             name for name in images if (OUTPUTS[name].made_from or name) in resolved
         ):
-            yield Stage("images", partial(self._read_back, window, images))
+            yield Stage("images", partial(self._read_back, window, images, window))
 
     def _draw(
         self, window: Window, outputs: tuple[str, ...], shift: tuple[float, float], layer: Layer
@@ -194,16 +196,17 @@ class FrameTask:
             self._inputs,
         )
 
-    def _read_back(self, window: Window, outputs: tuple[str, ...]) -> Steps:
-        return self._receive(self._results.images, window, outputs)
+    def _read_back(self, window: Window, outputs: tuple[str, ...], drawn: Window) -> Steps:
+        return self._receive(self._results.images, outputs, Piece(self._places, window, drawn))
 
     def _read_tables(self, tables: Images) -> Steps:
-        return self._receive(tables, Window(0, 0, self._results.id_count, 1), self._request.tables)
+        row = Window(0, 0, self._results.id_count, 1)
+        return self._receive(tables, self._request.tables, Piece(self._places, row, row))
 
-    def _receive(self, images: Images, window: Window, outputs: tuple[str, ...]) -> Steps:
-        scratch, count = self._loop.runner.scratch, len(self._cameras) * math.prod(window.size)
+    def _receive(self, images: Images, outputs: tuple[str, ...], piece: Piece) -> Steps:
+        scratch, count = self._loop.runner.scratch, math.prod(piece.drawn_shape)
         targets = {name: resolve.target(scratch, self._lane, name, count) for name in outputs}
-        return images.receive(targets, self._places, window)
+        return images.receive(targets, piece)
 
     def _load_ahead(self) -> Steps:
         eye, others = self._first.position, self._snapshot.streaming_sources

@@ -34,6 +34,7 @@ Draw = Callable[[tuple[str, ...], Layer], list[Stage]]
 
 _DEFERRED = ("receiver", "finish")
 _MOVING_LAYERS = 4
+_EYE_DOME_PIXELS = 2
 _UNLIT = Lighting()
 _BLENDS, _POINTS = int(Feature.BLENDS), int(Feature.POINTS)
 
@@ -93,6 +94,8 @@ class Lighter:
         self._has_eye_dome = bool(
             features & _POINTS and request.is_lit and points.frame_fields(snapshot).get("eye_dome")
         )
+        self.margin = _EYE_DOME_PIXELS * self._has_eye_dome
+        """The pixels around a window that its colour depends on."""
         has_lamp_shadows = any(lamp.shadows for lamp in lamps)
         self._traces = distance > 0 or has_lamp_shadows
         self._is_deferred = bool(self._traces or self.blends or lamps or environment)

@@ -55,7 +55,11 @@ class CastTask(FrameTask):
         scene: GpuScene,
         lane: int,
     ) -> None:
-        snapshot = snapshot._replace(grid=None, lighting=_without_camera_lamps(snapshot.lighting))
+        snapshot = snapshot._replace(
+            grid=None,
+            lighting=_without_camera_lamps(snapshot.lighting),
+            point_style=replace(snapshot.point_style, eye_dome=0),  # A ray has no neighbours.
+        )
         super().__init__(snapshot, rays.cameras, SHARED, request, None, loop, scene, lane, rays)
 
     def _stages(self) -> Iterator[Stage]:
