@@ -246,6 +246,5 @@ def test_export_keeps_the_file_that_an_asset_was_baked_from_though_vastmesh_wrot
         run("export", "a.vmesh", "-o", other)
 
 
-def test_bake_refuses_a_name_that_would_open_as_another_format(run, ball_ply):
-    assert "use export" in run("bake", ball_ply, "-o", "ball.glb", status=1).err
-    assert not Path("ball.glb").exists()
+def test_bake_warns_of_a_name_that_would_open_as_another_format(run, ball_ply):
+    assert "use export" in run("bake", ball_ply, "-o", "ball.glb").err

@@ -25,7 +25,7 @@ from vastmesh.bake.out_of_core.workers import (
 )
 from vastmesh.core.arrays import Array, checked_flag, file_behind
 from vastmesh.core.coordinates import crs_text
-from vastmesh.core.errors import FileError, InputError
+from vastmesh.core.errors import FileError, InputError, warn
 from vastmesh.core.files import PathLike, prepare_output
 from vastmesh.core.meshes.material import Material, Texture
 from vastmesh.core.meshes.mesh import Mesh
@@ -129,6 +129,8 @@ def bake(
     )
     asset = open_asset(output)
     note_own_sources(asset, stamps)
+    if (suffix := Path(output).suffix).lower() in MODEL_SUFFIXES:
+        warn(f"{output} is an asset, so rename it to .vmesh; for a {suffix} file, use export")
     return asset
 
 
@@ -150,11 +152,6 @@ def write_baked(
 
     try:
         prepare_output(target, _files_of(source), overwrite=overwrite)
-        if target.suffix.lower() in MODEL_SUFFIXES:  # `open` would take it for such a file.
-            raise InputError(
-                f"cannot bake to {output}: an asset's name should end in .vmesh; to write a "
-                f"{target.suffix} file, use export"
-            )
         with scratch_for(target) as scratch, ExitStack() as stack:
             memory_bytes = parse_size(options.memory)
             compilers = spare_processes(options.workers, memory_bytes)
