@@ -1,3 +1,5 @@
+import importlib
+
 import numpy as np
 import pytest
 from support.clouds import survey, write_las
@@ -22,6 +24,18 @@ def test_heights_in_feet_beside_eastings_in_metres_stay_in_feet(renderer, baked,
     with rasterio.open(tmp_path / "dsm.tif") as dsm:
         assert dsm.units == ("US survey foot",)
         assert dsm.read().max() == pytest.approx(las.xyz[:, 2].max(), abs=0.01)
+
+
+def test_a_shaded_map_of_a_cloud_has_no_seams(renderer, surveyed, tmp_path, monkeypatch):
+    rasterio = pytest.importorskip("rasterio")
+    options = {"up": "z", "gsd": 1, "shaded": True, "point_style": vm.PointStyle("height")}
+    pictures = []
+    for side in (256, 32):
+        monkeypatch.setattr(importlib.import_module("vastmesh.exports.ortho"), "_WINDOW_PX", side)
+        vm.ortho(surveyed[0], tmp_path / f"{side}.tif", renderer=renderer, **options)
+        with rasterio.open(tmp_path / f"{side}.tif") as photo:
+            pictures.append(photo.read().astype(int))
+    assert (np.abs(pictures[0] - pictures[1]).max(axis=0) > 1).mean() < 0.001
 
 
 def test_a_cloud_with_y_up_is_turned_for_las_on_its_own_grid(baked, tmp_path):

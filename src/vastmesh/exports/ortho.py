@@ -25,6 +25,7 @@ from vastmesh.exports.geotiff import BLOCK_PX, GeoTiff, Grid, Window, writing_ge
 from vastmesh.render import Renderer
 from vastmesh.scene import PointStyle, Scene
 from vastmesh.scene.opening import Source, is_scene_file, scene_of
+from vastmesh.scene.point_style import EYE_DOME_PIXELS
 from vastmesh.scene.sources import contents_of, source_files
 from vastmesh.world import Terrain
 
@@ -110,18 +111,20 @@ def ortho(
 
         renderer = renderer or stack.enter_context(Renderer())
         progress = progress or stack.enter_context(progress_bar())
-        cameras = (_camera(grid, window, eye_height, shift, up) for window in _windows(grid))
+        margin = EYE_DOME_PIXELS * shaded
+        cameras = (_camera(grid, each, margin, eye_height, shift, up) for each in _windows(grid))
         view = "shaded" if shaded else "unlit"
         frames = renderer.render_many(
             scene, cameras, tuple(files), max_error=0, samples=samples, view=view
         )
         done_px = 0
         for window, frame in zip(_windows(grid), frames, strict=True):
+            inner = np.s_[margin : margin + window.height, margin : margin + window.width]
             if "color" in rasters:
-                rasters["color"].write(window, frame.color)
+                rasters["color"].write(window, frame.color[inner])
             if "depth" in rasters:
-                heights = (eye_height - frame.depth.astype(np.float64)) * factor
-                heights[np.isinf(frame.depth)] = no_height
+                heights = (eye_height - frame.depth[inner].astype(np.float64)) * factor
+                heights[np.isinf(frame.depth[inner])] = no_height
                 rasters["depth"].write(window, heights.astype(np.float32))
             done_px += window.width * window.height
             progress("rendering the map", done_px / (grid.width * grid.height))
@@ -196,7 +199,9 @@ def _windows(grid: Grid) -> Iterator[Window]:
             )
 
 
-def _camera(grid: Grid, window: Window, eye_height: float, shift: Array, up: UpAxis) -> Camera:
+def _camera(
+    grid: Grid, window: Window, margin: int, eye_height: float, shift: Array, up: UpAxis
+) -> Camera:
     east = grid.west + (window.left + window.width / 2) * grid.gsd
     north = grid.north - (window.top + window.height / 2) * grid.gsd
     axes = SCENE_FROM_MAP[up].T
@@ -205,6 +210,6 @@ def _camera(grid: Grid, window: Window, eye_height: float, shift: Array, up: UpA
         eye,
         eye - axes[2] * max(1.0, math.fabs(eye_height)),
         up=axes[1],
-        height=window.height * grid.gsd,
-        size=(window.width, window.height),
+        height=(window.height + 2 * margin) * grid.gsd,
+        size=(window.width + 2 * margin, window.height + 2 * margin),
     )

@@ -17,6 +17,8 @@ from vastmesh.scene.instances import Instances
 Coloring = Literal["rgb", "height", "intensity", "class"]
 COLORINGS: tuple[Coloring, ...] = get_args(Coloring)
 MAX_POINT_PIXELS = 64
+EYE_DOME_PIXELS = 2
+"""How far eye-dome lighting looks around a pixel."""
 
 
 @dataclass(frozen=True)

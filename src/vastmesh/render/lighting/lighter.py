@@ -27,6 +27,7 @@ from vastmesh.render.request import Request
 from vastmesh.render.resident.registry import Feature
 from vastmesh.render.views import Views, eyes_of
 from vastmesh.scene import Lighting, Shadows
+from vastmesh.scene.point_style import EYE_DOME_PIXELS
 from vastmesh.scene.snapshot import Snapshot
 
 Draw = Callable[[tuple[str, ...], Layer], list[Stage]]
@@ -34,7 +35,6 @@ Draw = Callable[[tuple[str, ...], Layer], list[Stage]]
 
 _DEFERRED = ("receiver", "finish")
 _MOVING_LAYERS = 4
-_EYE_DOME_PIXELS = 2
 _UNLIT = Lighting()
 _BLENDS, _POINTS = int(Feature.BLENDS), int(Feature.POINTS)
 
@@ -94,7 +94,7 @@ class Lighter:
         self._has_eye_dome = bool(
             features & _POINTS and request.is_lit and points.frame_fields(snapshot).get("eye_dome")
         )
-        self.margin = _EYE_DOME_PIXELS * self._has_eye_dome
+        self.margin = EYE_DOME_PIXELS * self._has_eye_dome
         """The pixels around a window that its colour depends on."""
         has_lamp_shadows = any(lamp.shadows for lamp in lamps)
         self._traces = distance > 0 or has_lamp_shadows
