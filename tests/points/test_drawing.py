@@ -305,6 +305,17 @@ def test_colours_by_height_follow_a_cloud_that_moves_between_views(renderer, sur
     assert np.array_equal(lifted.color, renderer.render(scene, camera, "color").color)
 
 
+def test_a_cloud_takes_another_material_as_a_mesh_without_uvs_does(renderer, surveyed):
+    scene, camera = scene_of(surveyed[0], ONE_PIXEL), looking((20, -90, 60), size=(32, 24))
+    plain = renderer.render(scene, camera)
+    white = vm.Texture(np.full((4, 4, 3), 255, np.uint8))
+    scene.batches[0].material = vm.Material(base_color_texture=white, unlit=True)
+    assert np.array_equal(renderer.render(scene, camera).color, plain.color)
+    for alpha, depth in (0.6, plain.depth), (0.4, np.inf):
+        scene.batches[0].material = vm.Material(base_color=(1, 1, 1, alpha), blend=True)
+        assert (renderer.render(scene, camera, "depth").depth == depth).all()
+
+
 def test_each_view_of_a_batch_sees_its_own_instance_of_a_cloud(renderer, surveyed):
     scene, camera = scene_of(surveyed[0], ONE_PIXEL), looking((20, -90, 60))
     shifts = np.array([[0, 0, 0], [11, 3, -2.0]])

@@ -188,7 +188,9 @@ fn points_may_touch(corners: mat3x3f, range: vec4f) -> bool {
 // neighbours, several mostly share one pixel and so one atomic.
 fn points_rasterise(piece: Piece, first_id: u32, lane: u32) {
     const RUN = MAX_CLUSTER_TRIANGLES / PIECE_THREADS;
-    let is_plain = !(LENS || SECTION || FADING) && LAYER == LAYER_SOLID && frame.point_half_side == 0.5;
+    let is_masked = MASKS && material_of(piece, Corners()).mask != NONE;
+    let is_plain = !(LENS || SECTION || FADING || is_masked) && LAYER == LAYER_SOLID
+        && frame.point_half_side == 0.5;
     let diameter = 2.0 * piece.radius * views[piece.view].focal;
     var best = vec3u(0u); // a pixel, and the key and the id of the nearest point in it
     for (var t = lane * RUN; t < min(piece.triangle_count, (lane + 1u) * RUN); t++) {

@@ -59,6 +59,9 @@ fn uv_footprint(triangle: mat3x3f, uvs: mat3x2f, ray: vec2f, ray_steps: mat2x2f)
     let x = fma(vec3f(-ray.x), w, t[0]);
     let y = fma(vec3f(-ray.y), w, t[1]);
     let products = products_at(triangle, ray);
+    if POINTS && area_of(products) == 0.0 {
+        return Footprint(uvs[0], mat2x2f());
+    }
     let uv = uvs * weights_of(products);
     let around = mat3x2f(uvs[0] - uv, uvs[1] - uv, uvs[2] - uv);
     let per_ray = around * mat2x3f(cross(y, w), cross(w, x));
