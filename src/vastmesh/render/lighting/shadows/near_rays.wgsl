@@ -20,11 +20,11 @@ fn take_receiver(job: u32) -> Receiver {
     return out_receiver[job_pixel];
 }
 
-// A caster's error moves its shadow's edge by that error over the cosine of the light's incidence.
+// A caster's error moves its shadow's edge on level ground by that error over the sun's sine. The
+// share is the same for all pixels, since neighbours that chose by their own slopes would load
+// several cuts of one place.
 fn tolerance_of(receiver: Receiver) -> f32 {
-    let cosine = abs(dot(unpacked_direction(receiver.face_normal), light.to_sun));
-    // Every round thing has a rim where that is 0. Only under a low sun is much ground like it.
-    var share = max(0.5 * cosine, clamp(abs(dot(frame.up, light.to_sun)), 1.0 / 16.0, 0.25));
+    var share = clamp(abs(dot(frame.up, light.to_sun)), 1.0 / 16.0, 0.25);
     if light.has_lamp_shadows != 0u {
         share = min(share, 1.0 / 16.0);
     }
