@@ -161,6 +161,19 @@ def test_an_alpha_mask_cuts_depth_and_ids(renderer, as_content, cells):
     assert np.array_equal(frame.depth, 3 + frame.instance)
 
 
+@pytest.mark.parametrize("share", [0.08, 0.92])
+def test_a_sparse_mask_keeps_its_cover_from_afar(renderer, share):
+    random = np.random.default_rng(0)
+    is_kept = np.kron(random.random((64, 64)) < share, np.ones((4, 4), bool))
+    image = np.repeat(255 * is_kept[..., None], 4, axis=2).astype(np.uint8)
+    places = np.indices((20, 20, 1)).reshape(3, -1).T / 10 - [0.95, 0.95, 0]
+    places[:, :2] += random.uniform(-0.01, 0.01, (400, 2))
+    leaf = square(material=textured(image, alpha_cutoff=0.5))
+    scene = scene_of(leaf, translations(places, 0.04))
+    drawn = np.isfinite(renderer.render(scene, facing(300), "depth").depth).mean() / 0.8**2
+    assert drawn == pytest.approx(is_kept.mean(), abs=0.008)
+
+
 @pytest.mark.parametrize("pixels", [6, 90])
 def test_a_one_sided_material_hides_backs_when_mirrored_too(renderer, as_content, pixels):
     content = as_content(square(material=vm.Material(double_sided=False)))

@@ -73,7 +73,8 @@ fn mask_on(word: u32, uvs: mat3x2f) -> Mask {
 fn mask_keeps(mask: Mask, at: Footprint) -> bool {
     let mip = mip_at(mask.level_count, mask.size, at);
     let level = level_of(mask.first_level, u32(mip + 0.5));
-    let quad = quad_at(mask.wrap, level, at.uv, is_nearest(mask.flags, mip));
+    // Coarser levels keep the source's cover texel by texel. Blending would shrink a lone one by 39%.
+    let quad = quad_at(mask.wrap, level, at.uv, mip >= 0.5 || is_nearest(mask.flags, mip));
     let a = quad.texel;
     let b = a + 1u;
     let top = mix(mask_bit(level, a.x, a.y), mask_bit(level, b.x, a.y), quad.blend.x);
