@@ -195,9 +195,14 @@ class _Assembly:
 
 
 @cache
+def _files(folder: Path) -> list[Path]:
+    return list(folder.rglob("*.wgsl"))
+
+
+@cache
 def _read(folder: Path, name: str) -> list[str]:
     file, _, part = name.partition(":")
-    (path,) = folder.rglob(f"{file}.wgsl")
+    (path,) = [each for each in _files(folder) if each.name == f"{file}.wgsl"]
     text = path.read_text(encoding="utf-8")
     if part:
         text = text.partition(f"\n#part {part}\n")[2].partition("\n#part ")[0]
