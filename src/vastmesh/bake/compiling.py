@@ -13,7 +13,7 @@ from numba.core import event
 from vastmesh.bake import warm_up
 from vastmesh.bake.subprocesses import can_run_modules, run_module
 
-_NOTICE = "vastmesh: compiling the bake for this machine, once; this takes about 10 seconds"
+_NOTICE = "vastmesh: compiling the bake for this machine, once; this takes 10 to 15 seconds"
 _QUIET_S = 2.0
 """A later bake may need a few more kernels, which are compiled without a notice in this time."""
 _RARE_COLLECTIONS = (20_000, 20, 1000)
