@@ -91,11 +91,11 @@ def bake(seed, count):
         peak = max(peak, resident_mib(child.pid))
         time.sleep(0.2)
     times = child.stdout.read()
-    source.unlink()
     asset, (wall, cpu) = vm.open(output), map(float, times.split())
     show("Bake from LAS", "M points", "M/s", "M/CPU s", "peak MiB")
     millions = asset.point_count / 1e6
     show("", millions, millions / wall, millions / cpu, peak)
+    source.unlink()
     return asset
 
 

@@ -25,6 +25,7 @@ def small_cells(monkeypatch):
         monkeypatch.setattr(module, "POINTS_PER_JOB", 3000)
     for module in (levels, cloud):
         monkeypatch.setattr(module, "LEFT_POINTS", 700)
+    monkeypatch.setattr(cloud, "_SYNC_BYTES", 100_000)
 
 
 class Elsewhere(Executor):

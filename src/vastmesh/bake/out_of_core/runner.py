@@ -75,8 +75,8 @@ class Runner:
                 future = self.executor.submit(_run_and_keep, job, place, *values)
                 running[future] = number, place
                 future.add_done_callback(ended.put)
-                while len(running) >= _JOBS_IN_FLIGHT or not ended.empty():
-                    collect()
+                if len(running) >= _JOBS_IN_FLIGHT or not ended.empty():
+                    collect()  # Only one, or the workers would run dry behind a slow `in_order`.
             while running:
                 collect()
         finally:
@@ -84,16 +84,11 @@ class Runner:
                 future.cancel()
         return [done[number] for number in sorted(done)]
 
-    def discard(self, jobs: Iterable[Done[Any]], *, at_once: bool = False) -> None:
-        """Start to delete these jobs' files. A bake that resumes will run the jobs again.
-
-        They are deleted behind the jobs that are waiting, unless `at_once`.
-        """
+    def discard(self, jobs: Iterable[Done[Any]]) -> None:
+        """Start to delete these jobs' files. A bake that resumes will run the jobs again."""
         for job in jobs:
             if isinstance(job.place, Held):
                 job.place.arrays = []
-            elif at_once:
-                job.place.unlink(missing_ok=True)
             else:
                 self.executor.submit(job.place.unlink, missing_ok=True)
 

@@ -1,7 +1,9 @@
 """A cloud's bake from its survey to its root. No cut depends on the number of workers."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import compress, count
 from pathlib import Path
@@ -27,10 +29,14 @@ from vastmesh.core.pages.layout import HAS_CLASSES, POINT_PAGE, ClusterFlag
 from vastmesh.core.points.info import CloudInfo
 from vastmesh.core.points.source import SourceCloud
 from vastmesh.core.progress import Progress
+from vastmesh.core.sizes import MIB
 
 _SAMPLES_PER_CELL = 256
 _LEAST_SAMPLES = 1 << 13
 _KEYS_PER_JOB = 1 << 24
+_DISK_THREADS = 4
+_SYNC_BYTES = 128 * MIB
+"""The output is synced as it grows, so that little is left to wait for at the end."""
 
 # Where each stage starts and ends, as a share of the time.
 _SURVEY, _SCATTER, _CELLS = (0.0, 0.08), (0.08, 0.25), (0.25, 0.99)
@@ -92,13 +98,19 @@ def bake_cloud(
     cells = list(_cells(scattered, np.dtype((np.void, 4 * coding.row_words))))
     spent = _last_read(scattered, cells)
     corners = np.transpose([grid.coordinates(axis, whole.ranges[axis]) for axis in range(3)])
-    with atomic_write(output) as file:
+    # What waits for the disk has threads of its own, so that jobs are still handed out.
+    with atomic_write(output) as file, ThreadPoolExecutor(_DISK_THREADS) as disk:
         file.write(bytes(HEADER_BYTES))
-        append = partial(append_pages, file)
+        append, syncing = partial(append_pages, file), disk.submit(lambda: None)
 
         def follow(chunk: Done[jobs.Chunk]) -> None:
+            nonlocal syncing
+            start = file.tell()
             append(chunk)
-            runner.discard(next(spent), at_once=True)
+            Runner(runner.folder, disk).discard(next(spent))
+            if start // _SYNC_BYTES != file.tell() // _SYNC_BYTES and syncing.done():
+                syncing.result()
+                syncing = disk.submit(os.fsync, file.fileno())
 
         work, report = ((cell, plan(len(cells))) for cell in cells), reporter(_CELLS, len(cells))
         rounds = [runner.run("round0", jobs.bake_cell, jobs.Chunk, work, report, follow)]
@@ -113,6 +125,7 @@ def bake_cloud(
         progress("baking", 1.0)
         chunks = [done for finished in rounds for done in finished]
         append_tables(file, chunks, grid, info, grid.positions(corners))
+        syncing.result()
     progress("writing", 1.0)
 
 

@@ -1,6 +1,5 @@
 """Joining the jobs' pages and groups into a `.vmesh` file."""
 
-import os
 import shutil
 from typing import BinaryIO
 
@@ -24,20 +23,14 @@ from vastmesh.core.points.info import CloudInfo
 from vastmesh.core.runs import ranges, starts_of
 from vastmesh.core.sizes import MIB
 
-_SYNC_BYTES = 128 * MIB
-"""The disk then works beside the jobs, and not after them."""
-
 
 def append_pages(file: BinaryIO, chunk: Done[Chunk]) -> None:
     """Copy a job's pages to the end of a file that starts with room for its header."""
-    start = file.tell()
     if isinstance(chunk.place, Held):
         file.write(chunk.place.arrays[0].data)
         return
     with chunk.place.open("rb", buffering=0) as frames:
         shutil.copyfileobj(frames, file, 4 * MIB)
-    if start // _SYNC_BYTES != file.tell() // _SYNC_BYTES:
-        os.fsync(file.fileno())
 
 
 def append_tables(
