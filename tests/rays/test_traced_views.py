@@ -9,7 +9,6 @@ from support.rendering import assert_same_picture, pixel_centres, scene_of, sett
 from support.worlds import furnished_scene, noise_image, pyramid
 
 import vastmesh as vm
-from vastmesh.gpu import Device
 
 OUTPUTS = ("color", "depth", "distance", "normal", "instance", "part", "face")
 POSE = vm.Camera.look_at((30, 22, 75), (28, 5, 20)).world_to_camera
@@ -192,19 +191,3 @@ def test_slivers_cover_the_pixels_that_their_rays_hit(make_renderer, centre):
     )
     assert traced.stats.rays and len(np.unique(drawn.face)) > 150
     assert np.array_equal(traced.depth, drawn.depth)
-
-
-def test_threads_that_take_new_rays_find_what_those_with_one_ray_do(make_renderer, gpu, furnished):
-    """A GPU's do the first and a CPU's the second."""
-    other = Device()
-    other.is_cpu = not gpu.is_cpu
-    origins, targets = np.random.default_rng(0).uniform((0, 0, 0), (60, 25, 60), (2, 3000, 3))
-    one, two = (
-        make_renderer(device=device).cast(
-            furnished, origins, targets - origins, ("distance", "instance", "part")
-        )
-        for device in (gpu, other)
-    )
-    assert len(np.unique(one.instance)) > 50 and one.part.max() > 4
-    for name, values in one.images.items():
-        assert np.array_equal(values, two.images[name])

@@ -37,8 +37,6 @@ class Profile(NamedTuple):
     """Views, and draws if there are few, are bound as uniforms."""
     node_steps: int = 3
     """That rays take between two rounds of triangle tests, for which the others wait."""
-    busy_threads: int = 22
-    """Of 32. With fewer left in a mesh, the idle ones take new rays. 0 never refills them."""
     limits_loops: bool = False
     """Mesa 22 ends all of an invocation's loops after 65,535 iterations."""
     for_lavapipe: bool = False
@@ -77,7 +75,6 @@ _CPU = _INTEGRATED._replace(
     run_pixels=128,
     prefers_uniforms=True,
     node_steps=1 << 30,
-    busy_threads=0,
     limits_loops=True,
     for_lavapipe=True,
     pass_seconds=math.inf,

@@ -65,7 +65,6 @@ class Count(IntEnum):
     STALLS = Queue.DRAWS + 4  # The driver ended a ray's loops.
     SEE_THROUGH = Queue.DRAWS + 5  # 1 if a blended surface was drawn; 2 if more may show behind it
     RAYS = Queue.DRAWS + 6  # listed
-    TAKEN_RAYS = Queue.DRAWS + 7
 
 
 QUEUE_COUNT = Queue.DRAWS + 1

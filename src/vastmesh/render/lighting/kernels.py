@@ -165,7 +165,7 @@ def _trace(
     key = (file, is_coarse, size, light_count, len(views), lane, *constants.values())
     kernels = Kernels(key, constants, bind, _frame_fields(drawing), views.pixel_count, light_count)
     has_probes = loop.runner.profile.spares_rays and not drawing.policy.allows_stand_ins
-    return loop.tracer.passes(drawing, kernels._replace(diverge=True, has_probes=has_probes))
+    return loop.tracer.passes(drawing, kernels._replace(has_probes=has_probes))
 
 
 def _environment_of(drawing: Drawing) -> EnvironmentMap | None:

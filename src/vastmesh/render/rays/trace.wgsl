@@ -1,16 +1,13 @@
 // Traces each pixel's ray that is still open, and puts its hit in the visibility buffer.
 
 #include rays
-#include jobs
+#include traversal
 
 var<storage, read_write> visibility: array<vec2u>;
 var<storage, read_write> hits: array<vec4u>; // the `place` of each pixel's hit
 var<storage, read_write> ray_states: array<u32>; // the `least_label` of its hit, and OPEN
 
 const OPEN = 0x80000000u;
-
-var<private> job_pixel: u32;
-var<private> known_label: u32; // from earlier passes
 
 fn ray_of(view: u32, pixel: vec2i) -> Ray {
     var made: Ray;
@@ -34,54 +31,48 @@ fn ray_of(view: u32, pixel: vec2i) -> Ray {
     return made;
 }
 
-fn job_count() -> u32 {
-    return frame.size.x * frame.size.y * frame.view_count;
-}
-
-fn start_job(index: u32) -> bool {
+@compute @workgroup_size(8, 8)
+fn trace_pixels(@builtin(global_invocation_id) thread: vec3u) {
+    if any(thread.xy >= frame.size) {
+        return;
+    }
+    let view = view_index(thread.z);
+    let index = pixel_index(view, thread.xy);
     var texel = vec2u(UNSHADED, 0u);
     var state = OPEN;
     if frame.is_first_pass == 0u {
         texel = visibility[index];
         state = ray_states[index];
-    } else {
-        visibility[index] = texel;
-        ray_states[index] = state;
     }
     // A pixel that could not be shaded looks for the same triangle again, wherever it now lies.
     let lacks_shading = texel.x == UNSHADED && texel.y != 0u;
-    if (state < OPEN && !lacks_shading) || !is_in_band(index) {
-        return false;
+    if state < OPEN && !lacks_shading {
+        return;
     }
-    let row = index / frame.size.x;
-    let view = view_index(row / frame.size.y);
+    if !is_in_band(index) {
+        visibility[index] = texel;
+        ray_states[index] = state;
+        return;
+    }
     look_along(index);
-    ray = ray_of(view, vec2i(vec2u(index - row * frame.size.x, row - view * frame.size.y)));
+    ray = ray_of(view, vec2i(thread.xy));
 #if PEELS
     ray.near = layer_bounds[index].x;
     ray.far = min(ray.far, layer_bounds[index].y);
 #endif
-    job_pixel = index;
-    known_label = state & ~OPEN;
     let depth = select(last_depth(texel.y), ray.far, texel.y == 0u);
-    found = Found(texel.y, depth, known_label - u32(lacks_shading), NONE, vec4u(0u), false);
-    return is_ray(ray.slope) && (!PEELS || ray.near < ray.far);
-}
-
-fn end_job() -> bool {
+    found = Found(texel.y, depth, (state & ~OPEN) - u32(lacks_shading), NONE, vec4u(0u), false);
+    if is_ray(ray.slope) && (!PEELS || ray.near < ray.far) {
+        trace_scene();
+    }
     if !was_cut_short() {
         if found.triangle != NONE {
-            let id = ((job_pixel + 1u) << TRIANGLE_BITS) | found.triangle;
-            visibility[job_pixel] = vec2u(id, found.key);
-            hits[job_pixel] = found.place;
-            known_label = found.least_label;
+            texel = vec2u(((index + 1u) << TRIANGLE_BITS) | found.triangle, found.key);
+            hits[index] = found.place;
+            state = found.least_label;
         }
-        ray_states[job_pixel] = known_label | select(OPEN, 0u, is_settled());
+        state = (state & ~OPEN) | select(0u, OPEN, found.is_open || frame.group_share.y > 1u);
     }
-    return false;
-}
-
-@compute @workgroup_size(8, 8)
-fn trace_pixels(@builtin(global_invocation_id) thread: vec3u) {
-    trace_jobs(select(NONE, pixel_index(thread.z, thread.xy), all(thread.xy < frame.size)));
+    visibility[index] = texel;
+    ray_states[index] = state;
 }

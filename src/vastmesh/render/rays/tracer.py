@@ -51,8 +51,6 @@ class Kernels(NamedTuple):
     rays_per_pixel: int = 1
     are_pixels: bool = False
     """Whether the rays have a width."""
-    diverge: bool = False
-    """Whether neighbours go different ways. Such kernels must use jobs.wgsl."""
     has_probes: bool = False
     """With `frame.is_probe` they trace a few rays first, which load most pages for the rest."""
 
@@ -77,7 +75,7 @@ class Tracer:
             size, count = (size[0], size[1] * count), 1  # Views lie one below the other.
         elif lens := self._lenses.tables_of(views, lane):
             inputs = {"lens_rays": lens.rays, "lens_cells": lens.cells}
-        frame |= {"size": size, "view_count": count}
+        frame["size"] = size
         if is_cast:  # Any number of rays then shares a few programs.
             size = size[0], 1 << (size[1] - 1).bit_length()
         constants: dict[str, Constant] = {
@@ -114,7 +112,7 @@ class Tracer:
         drawing.counters.rays += views.pixel_count
         key = (variant, size, count, lane, *constants.values(), *inputs.values())
         kernels = Kernels(key, constants, bind, frame, views.pixel_count, are_pixels=are_pixels)
-        return self.passes(drawing, kernels._replace(diverge=bool(frame.get("has_ray_origins"))))
+        return self.passes(drawing, kernels)
 
     def passes(self, drawing: Drawing, kernels: Kernels) -> Iterator[Pass]:
         """Run kernels until none of their rays is open. `frame.is_first_pass` marks the first."""
@@ -174,7 +172,7 @@ class Tracer:
         schedule: Schedule,
         part: Mapping[str, Any],
     ) -> Pass:
-        runner, scene, profile = self._runner, drawing.scene, self._runner.profile
+        runner, scene = self._runner, drawing.scene
         worlds = self.trees.of_worlds(tree, drawing.batches, drawing.lane)
         point_fields = drawing.point_fields
         if point_fields and not kernels.are_pixels:  # A size in pixels means nothing to them.
@@ -197,8 +195,6 @@ class Tracer:
         shape = {
             "STACK_LEVELS": max(1 << (height - 1).bit_length(), 16),
             "PARTS": tree.has_parts,
-            "REFILLS": kernels.diverge and profile.subgroups and profile.busy_threads > 0,
-            "ONE_INSTANCE": tree.is_one_instance and not worlds,
         }
         has_section = drawing.snapshot.section is not None
         return runner.submit(

@@ -37,8 +37,9 @@ fn find_occlusion(@builtin(global_invocation_id) thread: vec3u) {
             segment.steps = mat2x2f(steps[0].xy, steps[1].xy);
         }
         let found = trace(segment);
+        let is_open = found.is_open || frame.group_share.y > 1u;
         is_occluded = found.triangle != NONE;
-        if was_cut_short() || !(is_settled() || is_occluded) {
+        if was_cut_short() || (is_open && !is_occluded) {
             return;
         }
     }

@@ -1,23 +1,11 @@
 // Rays that start near a receiver, and how much detail they see.
 
-#include jobs
 #include listed_rays
 #include origins
+#include traversal
 
-var<private> job_pixel: u32;
-
-fn job_count() -> u32 {
-    return listed_count();
-}
-
-fn job_view() -> u32 {
-    return job_pixel / (frame.size.x * frame.size.y);
-}
-
-fn take_receiver(job: u32) -> Receiver {
-    job_pixel = work[job].x;
-    use_light_of(job_view());
-    return out_receiver[job_pixel];
+fn view_of_pixel(index: u32) -> u32 {
+    return index / (frame.size.x * frame.size.y);
 }
 
 // A caster's error moves its shadow's edge on level ground by that error over the sun's sine. The
@@ -32,9 +20,9 @@ fn tolerance_of(receiver: Receiver) -> f32 {
 }
 
 // A ray that sees the scene as the pixel's camera does, from a point relative to its eye.
-fn ray_near(receiver: Receiver, start: vec3f, direction: vec3f, far: f32) -> Ray {
-    let parts = eye_parts(job_view(), job_pixel);
-    var eye = eye_of(job_view());
+fn ray_near(receiver: Receiver, index: u32, start: vec3f, direction: vec3f, far: f32) -> Ray {
+    let parts = eye_parts(view_of_pixel(index), index);
+    var eye = eye_of(view_of_pixel(index));
     eye.high = parts[0];
     eye.low = parts[1] + start;
     eye.viewer -= start;
@@ -42,4 +30,9 @@ fn ray_near(receiver: Receiver, start: vec3f, direction: vec3f, far: f32) -> Ray
     made.ignores_distance = is_set(receiver, RECEIVER_CAST);
     made.tolerance = tolerance_of(receiver);
     return made;
+}
+
+// Whether the ray that was just traced needs no further pass.
+fn is_settled() -> bool {
+    return !found.is_open && frame.group_share.y == 1u;
 }

@@ -54,11 +54,6 @@ fn is_finished() -> bool {
     return ANY_HIT && found.triangle != NONE;
 }
 
-// Whether the ray that was just traced needs no further pass.
-fn is_settled() -> bool {
-    return !found.is_open && frame.group_share.y == 1u;
-}
-
 // Reports a page that the ray has reached, and tells whether to go into it.
 fn reaches(page: u32, is_ready: bool, flags: u32) -> bool {
     if (page_table[page] & ENTRY_DONE) != 0u {

@@ -264,10 +264,6 @@ fn next_leaf(walk: ptr<function, Walk>, start: u32, most_steps: u32) -> u32 {
     return at;
 }
 
-fn is_leaf(at: u32) -> bool {
-    return at >= REF_LEAF && at != NONE;
-}
-
 fn paged_leaf(walk: Walk, at: u32) -> vec2u {
     return page_words(walk.tree_word + 2u * (at & REF_INDEX), false).xy;
 }

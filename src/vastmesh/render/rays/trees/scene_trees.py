@@ -36,7 +36,6 @@ class SceneTree:
         self.models_by_batch = {number: model for number, (_, model) in batches.items()}
         self.models = {model for _, model in batches.values()}
         self.has_parts = any(model.placed.part_count > 1 for model in self.models)
-        self.is_one_instance = [tree.height for tree, _ in batches.values()] == [0]
         self.pages: list[tuple[TreePages, int]] = [
             *((model.pages, 0) for model in self.models if isinstance(model, CatalogTrees)),
             *((tree.pages, n) for n, (tree, _) in batches.items() if isinstance(tree, CellTree)),

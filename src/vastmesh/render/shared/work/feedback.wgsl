@@ -7,23 +7,6 @@ struct Feedback {
 
 var<storage, read_write> feedback: Feedback;
 
-// Returns where `count` new items go. All threads that call it together must name one queue.
-fn reserve(queue: u32, count: u32) -> u32 {
-#if SUBGROUPS
-    // Atomics on one word take turns, so each SIMD group makes only one. The group must
-    // reconverge after the `if`, so SUBGROUPS is set only on drivers known to do that.
-    let before = subgroupExclusiveAdd(count);
-    let total = subgroupAdd(count);
-    var first = 0u;
-    if subgroupExclusiveAdd(1u) == 0u {
-        first = atomicAdd(&feedback.counts[queue], total);
-    }
-    return subgroupBroadcastFirst(first) + before;
-#else
-    return atomicAdd(&feedback.counts[queue], count);
-#endif
-}
-
 // `flags` take the place of the priority's lowest bits.
 fn report_page(page: u32, priority: u32, flags: u32) {
     let request = (priority & ~(REQUEST_UNMET | REQUEST_CELL)) | flags;

@@ -13,6 +13,23 @@ fn item_at(queue: u32, index: u32) -> vec2u {
     return work[frame.queues[queue].x + index];
 }
 
+// Returns where `count` new items go. All threads that call it together must name one queue.
+fn reserve(queue: u32, count: u32) -> u32 {
+#if SUBGROUPS
+    // Atomics on one word take turns, so each SIMD group makes only one. The group must
+    // reconverge after the `if`, so SUBGROUPS is set only on drivers known to do that.
+    let before = subgroupExclusiveAdd(count);
+    let total = subgroupAdd(count);
+    var first = 0u;
+    if subgroupExclusiveAdd(1u) == 0u {
+        first = atomicAdd(&feedback.counts[queue], total);
+    }
+    return subgroupBroadcastFirst(first) + before;
+#else
+    return atomicAdd(&feedback.counts[queue], count);
+#endif
+}
+
 fn put(queue: u32, index: u32, item: vec2u) {
     if index < frame.queues[queue].y {
         work[frame.queues[queue].x + index] = item;
