@@ -63,7 +63,7 @@ def test_controls_change_the_picture_and_never_the_scene(fly, rainbow):
     saved = pickle.dumps(scene)
     pilot = fly(scene, size=(160, 120))
     pilot.settle()
-    for keys in ("r r r", "l l l", "i i i", "k", "g", "o", "v", "3", "4", "5", "6", "z", "u"):
+    for keys in ("r r r", "l l l", "o", "i i i", "k", "g", "v", "3", "4", "5", "6", "z", "u"):
         before = pilot.frame.color
         pilot.press(keys)
         pilot.settle()
