@@ -185,7 +185,7 @@ def test_a_mesh_may_have_more_materials_than_a_cluster(baked, tmp_path):
 def test_pages_that_cells_compress_hold_what_the_writer_would(baked, small_chunks, monkeypatch):
     mesh = hard_meshes.rock(5)
     early = baked(mesh)
-    monkeypatch.setattr(jobs, "with_early_pages", lambda encoded: encoded)
+    monkeypatch.setattr(jobs, "with_early_pages", lambda encoded: (encoded, np.empty(0, np.uint8)))
     late = baked(mesh)
     assert early.content_id != late.content_id
     assert (np.diff(early.catalog.groups["level"].astype(int)) <= 0).all()

@@ -5,7 +5,7 @@ import numpy as np
 from vastmesh.asset import open_asset
 from vastmesh.asset.decoding.unpack import unpack_clusters, unpack_positions
 from vastmesh.asset.encoding.batch import SOURCE, GroupBatch
-from vastmesh.asset.encoding.writer import encode_groups, write_asset
+from vastmesh.asset.encoding.writer import asset_file, encode_groups, write_asset
 from vastmesh.core.meshes.material import Material
 from vastmesh.core.meshes.model import placed_once
 from vastmesh.core.meshes.shapes import grid_faces
@@ -92,16 +92,17 @@ def write(path, batches, *, placements=None, materials=None, step=0.5, origin=0,
     if placements is None:
         placements = placed_once().repeat(len(meshes))
         placements["mesh"] = np.arange(len(meshes))
-    write_asset(
-        path,
-        encoded,
-        meshes=meshes,
-        placements=placements,
-        part_names=[f"part {i}" for i in range(placements["part"].max() + 1)],
-        materials=materials or [Material()],
-        bounds=np.array([[0, 0, 0], [1, 1, 1]]),
-        **options,
-    )
+    with asset_file(path) as out:
+        write_asset(
+            out,
+            encoded,
+            meshes=meshes,
+            placements=placements,
+            part_names=[f"part {i}" for i in range(placements["part"].max() + 1)],
+            materials=materials or [Material()],
+            bounds=np.array([[0, 0, 0], [1, 1, 1]]),
+            **options,
+        )
     return open_asset(path)
 
 

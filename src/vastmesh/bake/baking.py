@@ -146,6 +146,7 @@ def write_baked(
     target = Path(output).absolute()
     precision = None if options.precision is None else float(options.precision)
 
+    from vastmesh.asset.encoding.writer import asset_file
     from vastmesh.bake.compiling import compiling
     from vastmesh.bake.model import bake_model
     from vastmesh.bake.out_of_core.runner import Runner
@@ -180,7 +181,10 @@ def write_baked(
             remote = not isinstance(executor, ThreadPoolExecutor)
             if isinstance(model, Model):
                 shared = target.parent if options.executor else None
-                bake_model(model, target, precision, runner, progress, remote=remote, shared=shared)
+                with asset_file(target) as out:
+                    bake_model(
+                        model, out, precision, runner, progress, remote=remote, shared=shared
+                    )
             else:
                 from vastmesh.bake.points.cloud import bake_cloud
 

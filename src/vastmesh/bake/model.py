@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vastmesh.asset.encoding.writer import write_asset
+from vastmesh.asset.encoding.writer import AssetFile, write_asset
 from vastmesh.bake.ingest.mapped import MappedFaces
 from vastmesh.bake.ingest.source import Source
 from vastmesh.bake.layers.between import with_layers
@@ -21,7 +21,7 @@ _MESHES_PER_JOB = 1024
 
 def bake_model(
     model: Model,
-    output: Path,
+    out: AssetFile,
     precision: float | None,
     runner: Runner,
     progress: Progress,
@@ -29,7 +29,7 @@ def bake_model(
     remote: bool,
     shared: Path | None,
 ) -> None:
-    """Write `model` to `output`. `remote` says that jobs may run in other processes.
+    """Write `model` to `out`. `remote` says that jobs may run in other processes.
 
     If those are on other machines, they see only the `shared` folder.
     """
@@ -66,14 +66,14 @@ def bake_model(
 
     for mesh in meshes:
         if len(mesh.source) > large.CHUNK_TRIANGLES:
-            baked = large.bake_large(mesh, precision, runner, advance)
+            baked = large.bake_large(mesh, precision, runner, out, advance)
             batches += baked.batches
             records["origin"][mesh.number], records["step"][mesh.number] = baked.grid[:2]
             bounds[mesh.number] = baked.bounds
     progress("baking", 1.0)
 
     write_asset(
-        output,
+        out,
         batches,
         meshes=records,
         placements=model.placements,

@@ -90,11 +90,11 @@ ENCODED_GROUP = np.dtype(
         ("level", "<u4"),
         ("cluster_count", "<u4"),
         ("link_count", "<u4"),
-        # The rest is 0 unless its page is *early*. Then its run of words is that page's frames.
-        ("page_key", "<i8"),  # that of the page's first group
-        ("place_in_page", "<u4"),
-        ("frame_bytes", "<u4", 2),  # of the page and of its face page
-        ("padding", "<u4"),
+        # The rest is 0 unless its page is *early*. Then it has no run of words.
+        ("frame_offset", "<i8"),  # among its batch's frames; in the file, once they are appended
+        ("frame_bytes", "<u4", 2),  # of the page, and of the face page that follows it
+        ("checksums", "<u4", 2),
+        ("place_in_page", "<i8"),
     ]
 )
 

@@ -88,7 +88,7 @@ def fine_pages(encoded: Array, encoded_links: Array) -> Iterator[Array]:
 
 def _early_pages(groups: Array) -> Array:
     """Number the early pages in the order of their first groups, and return each group's."""
-    by_page = np.lexsort((groups["place_in_page"], groups["page_key"], groups["mesh"]))
+    by_page = np.lexsort((groups["place_in_page"], groups["frame_offset"]))
     is_first = groups["place_in_page"][by_page] == 0
     pages = np.empty(len(groups), np.int64)
     pages[by_page] = by_page[is_first].argsort().argsort()[np.cumsum(is_first) - 1]

@@ -1,7 +1,8 @@
 """Writing a `.vmesh` file. This module imports numba; opening a file does not import it.
 
 encoded = encode_groups(batch)  # in any thread or process, in any order
-write_asset("scan.vmesh", [encoded, ...], meshes=..., ...)
+with asset_file("scan.vmesh") as out:
+    write_asset(out, [encoded, ...], meshes=..., ...)
 """
 
 import json
@@ -9,6 +10,7 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeVar
@@ -33,7 +35,7 @@ from vastmesh.core.pages.layout import NONE, PageKind
 from vastmesh.core.progress import Progress, no_progress
 from vastmesh.core.sizes import MIB
 
-__all__ = ["encode_groups", "write_asset"]
+__all__ = ["AssetFile", "asset_file", "encode_groups", "write_asset"]
 
 _PAGES_PER_JOB = 16
 _JOBS_IN_FLIGHT = 48
@@ -57,12 +59,20 @@ class _ClusterPage(NamedTuple):
     face_page: int
     cluster_count: int
     groups: list[_Run]
-    frame_bytes: list[int]
-    """Unless these are 0, the one run is its frames."""
+
+
+@contextmanager
+def asset_file(path: PathLike) -> Iterator["AssetFile"]:
+    """Yield a file for `write_asset`, which replaces `path` atomically if the block ends well."""
+    with atomic_write(path) as file, ThreadPoolExecutor(1) as syncer:
+        file.write(bytes(HEADER_BYTES))
+        out = AssetFile(Path(path).parent, file, syncer)
+        yield out
+        out.wait_for_sync()
 
 
 def write_asset(
-    path: PathLike,
+    out: "AssetFile",
     batches: Iterable[EncodedGroups],
     *,
     meshes: Array,
@@ -74,7 +84,7 @@ def write_asset(
     executor: Executor | None = None,
     progress: Progress = no_progress,
 ) -> None:
-    """Pack groups into pages, compress those, and replace `path` atomically.
+    """Pack groups into pages, compress those, and finish the file.
 
     The bytes depend neither on how the groups were batched, nor on the batches' order, nor on
     the executor. Memory is that of the hierarchy, some hundred pages, and strips of one image.
@@ -98,44 +108,52 @@ def write_asset(
         materials,
         geometry_count,
         triangles_of=triangles_of,
-        scratch=Path(path).parent,
+        scratch=out.folder,
         may_lose=True,
     )
 
-    with atomic_write(path) as file:
-        file.write(bytes(HEADER_BYTES))
-        with ThreadPoolExecutor(1) as syncer:
-            out = _Appender(file, syncer)
-            cluster_pages = _cluster_pages(batches, encoded, plan, face_pages)
-            for frames in _run_jobs(_encode_clusters, cluster_pages, executor):
-                out.append(frames)
-                progress("writing", len(out.entries) / geometry_count)
+    out.entries += _early_entries(encoded[plan.sources], plan.groups["page"], face_pages)
+    cluster_pages = _cluster_pages(batches, encoded, plan, face_pages)
+    for frames in _run_jobs(_encode_clusters, cluster_pages, executor):
+        out.append(frames)
+        progress("writing", len(out.entries) / geometry_count)
 
-            def store(cut: Iterable[Tile]) -> int:
-                start = file.tell()
-                for frames in _run_jobs(_encode_tiles, iter(cut), executor):
-                    out.append(frames)
-                return file.tell() - start
+    def store(cut: Iterable[Tile]) -> int:
+        start = out.file.tell()
+        for frames in _run_jobs(_encode_tiles, iter(cut), executor):
+            out.append(frames)
+        return out.file.tell() - start
 
-            tiles.cut(store, progress)
-            entries = out.finish()
+    tiles.cut(store, progress)
+    pages = np.zeros(len(out.entries), PAGE)
+    numbers, *columns = np.array(out.entries, np.int64).T
+    for field, column in zip(("kind", "offset", "size_bytes", "checksum"), columns, strict=True):
+        pages[field][numbers] = column
+    pages["face_page"] = NONE
+    pages["face_page"][: len(face_pages)] = face_pages
+    pages["pinned"][[*range(plan.pinned_count), *tiles.pinned_pages]] = 1
+    pages["parent_count"], parents = parent_pages(plan.groups, plan.links, len(pages))
+    look = tiles.appearance
+    names = np.frombuffer(json.dumps(list(part_names)).encode(), np.uint8)
+    geometry = (bounds, plan.meshes, placements, plan.groups, plan.links, pages, parents)
+    write_tables(
+        out.file, Tables(*geometry, look.materials, look.textures, look.levels, look.masks, names)
+    )
 
-        pages = np.zeros(len(entries), PAGE)
-        numbers, *columns = np.array(entries, np.int64).T
-        for field, column in zip(
-            ("kind", "offset", "size_bytes", "checksum"), columns, strict=True
-        ):
-            pages[field][numbers] = column
-        pages["face_page"] = NONE
-        pages["face_page"][: len(face_pages)] = face_pages
-        pages["pinned"][[*range(plan.pinned_count), *tiles.pinned_pages]] = 1
-        pages["parent_count"], parents = parent_pages(plan.groups, plan.links, len(pages))
-        look = tiles.appearance
-        names = np.frombuffer(json.dumps(list(part_names)).encode(), np.uint8)
-        geometry = (bounds, plan.meshes, placements, plan.groups, plan.links, pages, parents)
-        write_tables(
-            file, Tables(*geometry, look.materials, look.textures, look.levels, look.masks, names)
-        )
+
+def _early_entries(groups: Array, pages: Array, face_pages: Array) -> list[tuple[int, ...]]:
+    """Return `AssetFile.entries` for the early ones among the `pages` of these `ENCODED_GROUP`s."""
+    rows = np.flatnonzero((groups["frame_bytes"][:, 0] > 0) & (groups["place_in_page"] == 0))
+    fields = (
+        groups[field][rows].tolist() for field in ("frame_offset", "frame_bytes", "checksums")
+    )
+    entries: list[tuple[int, ...]] = []
+    for page, offset, sizes, checksums in zip(pages[rows].tolist(), *fields, strict=True):
+        entries.append((page, PageKind.CLUSTERS.value, offset, sizes[0], checksums[0]))
+        if sizes[1]:
+            place = int(face_pages[page]), PageKind.FACES.value, offset + sizes[0]
+            entries.append((*place, sizes[1], checksums[1]))
+    return entries
 
 
 def _joined(tables: list[Array]) -> Array:
@@ -154,39 +172,31 @@ def _number_face_pages(plan: PagePlan) -> Array:
 def _cluster_pages(
     batches: list[EncodedGroups], encoded: Array, plan: PagePlan, face_pages: Array
 ) -> Iterator[_ClusterPage]:
-    rows = plan.sources[np.argsort(plan.groups["page"], kind="stable")]
-    source_points = np.repeat(np.arange(len(batches)), [len(batch.groups) for batch in batches])
-    fields = (
-        encoded[field] for field in ("first_word", "word_count", "cluster_count", "frame_bytes")
-    )
-    stored = zip(*(column[rows].tolist() for column in (source_points, *fields)), strict=True)
+    is_late = encoded["frame_bytes"][plan.sources, 0] == 0  # Their pages come first.
+    pages = plan.groups["page"][is_late]
+    rows = plan.sources[is_late][np.argsort(pages, kind="stable")]
+    homes = np.repeat(np.arange(len(batches)), [len(batch.groups) for batch in batches])
+    fields = (encoded[field] for field in ("first_word", "word_count", "cluster_count"))
+    stored = zip(*(column[rows].tolist() for column in (homes, *fields)), strict=True)
     stores = [str(b.words) if isinstance(b.words, Path) else b.words for b in batches]
-    for page, group_count in enumerate(np.bincount(plan.groups["page"]).tolist()):
-        homes, firsts, counts, cluster_counts, sizes = zip(
-            *islice(stored, group_count), strict=True
-        )
+    for page, group_count in enumerate(np.bincount(pages).tolist()):
         groups: list[_Run] = []
-        for home, first, count in zip(
-            homes[:1] if sizes[0][0] else homes, firsts, counts, strict=False
-        ):
+        cluster_total = 0
+        for home, first, count, cluster_count in islice(stored, group_count):
             words = stores[home]
             groups.append(
                 (words, first, count) if isinstance(words, str) else words[first:][:count]
             )
-        yield _ClusterPage(page, int(face_pages[page]), sum(cluster_counts), groups, sizes[0])
+            cluster_total += cluster_count
+        yield _ClusterPage(page, int(face_pages[page]), cluster_total, groups)
 
 
 def _encode_clusters(pages: list[_ClusterPage]) -> list[_Frame]:
     frames = []
     runs = iter(_read_runs([run for page in pages for run in page.groups]))
-    for page, face_page, cluster_count, groups, (size, face_size) in pages:
+    for page, face_page, cluster_count, groups in pages:
         words = np.concatenate(list(islice(runs, len(groups))))
-        faces: bytes | None
-        if size:
-            content = words.view(np.uint8)
-            clusters, faces = content[:size].tobytes(), content[size:][:face_size].tobytes()
-        else:
-            clusters, faces = encode_page(words, cluster_count, face_page != NONE)
+        clusters, faces = encode_page(words, cluster_count, face_page != NONE)
         frames.append(_Frame(page, PageKind.CLUSTERS, clusters))
         if faces:
             frames.append(_Frame(face_page, PageKind.FACES, faces))
@@ -218,34 +228,40 @@ def _encode_tiles(tiles: list[Tile]) -> list[_Frame]:
     return [_Frame(tile.page, PageKind.TEXTURE, frame) for tile, frame in frames]
 
 
-class _Appender:
-    """Writes frames. Meanwhile `syncer` sends them to the disk, so the last wait is short."""
+class AssetFile:
+    """Takes frames. Meanwhile `syncer` sends them to the disk, so the last wait is short."""
 
-    def __init__(self, file: BinaryIO, syncer: Executor) -> None:
+    def __init__(self, folder: Path, file: BinaryIO, syncer: Executor) -> None:
         self.entries: list[tuple[int, ...]] = []
-        self._file, self._syncer = file, syncer
+        """Each frame's page, kind, offset, size and checksum."""
+        self.folder, self.file, self._syncer = folder, file, syncer
         self._syncing: Future[None] | None = None
         self._synced_bytes = 0
 
     def append(self, frames: list[_Frame]) -> None:
-        offset = self._file.tell()
+        offset = self.file.tell()
         for page, kind, content in frames:
             checksum = codec.frame_checksum(content)
             self.entries.append((page, kind.value, offset, len(content), checksum))
             offset += len(content)
-        self._file.write(b"".join(frame.content for frame in frames))
-        if offset - self._synced_bytes > _SYNC_BYTES and (
-            not self._syncing or self._syncing.done()
-        ):
-            self.finish()
-            self._syncing = self._syncer.submit(os.fsync, self._file.fileno())
-            self._synced_bytes = offset
+        self._write(b"".join(frame.content for frame in frames))
 
-    def finish(self) -> list[tuple[int, ...]]:
-        """Return each frame's page, kind, offset, size and checksum, or raise a sync's error."""
+    def append_early(self, groups: Array, frames: Array) -> None:
+        """Write a batch's early frames, and note in its `ENCODED_GROUP`s where they lie."""
+        groups["frame_offset"] += self.file.tell()
+        self._write(frames.data)
+
+    def wait_for_sync(self) -> None:
         if self._syncing:
             self._syncing.result()  # The system reports a failed write only once.
-        return self.entries
+
+    def _write(self, content: bytes | memoryview) -> None:
+        self.file.write(content)
+        end = self.file.tell()
+        if end - self._synced_bytes > _SYNC_BYTES and (not self._syncing or self._syncing.done()):
+            self.wait_for_sync()
+            self._syncing = self._syncer.submit(os.fsync, self.file.fileno())
+            self._synced_bytes = end
 
 
 def _run_jobs(

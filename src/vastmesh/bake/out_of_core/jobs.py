@@ -122,9 +122,10 @@ def encoded_groups(place: Place, result: BakedMeshes | Chunk) -> EncodedGroups:
 
 def _build(place: Place, surface: Surface, clusters: Clusters, plan: Plan) -> Chunk:
     encoded, left = build_levels(surface, clusters, plan)
+    frames = np.empty(0, np.uint8)
     if plan.first_level == 0 and plan.level_count:
-        encoded = with_early_pages(encoded)
-    save_bytes(place, [np.asarray(encoded.words)])
+        encoded, frames = with_early_pages(encoded)
+    save_bytes(place, [np.asarray(encoded.words), frames])
     if len(left.meshes):
         save_for_next_round(leftovers_place(place), surface, left)
     return Chunk(encoded.groups, encoded.links, left.boxes)

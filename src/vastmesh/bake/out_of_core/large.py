@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from vastmesh.asset.encoding.batch import EncodedGroups
+from vastmesh.asset.encoding.early_pages import early_frames
+from vastmesh.asset.encoding.writer import AssetFile
 from vastmesh.bake.clustering.bisect import bisect, even_starts
 from vastmesh.bake.ingest.grid import Grid, choose_grid, directions_for, placed_bounds
 from vastmesh.bake.levels import STALLED_SHARE
 from vastmesh.bake.out_of_core import cells, jobs
 from vastmesh.bake.out_of_core.next_round import meeting
-from vastmesh.bake.out_of_core.places import Place, leftovers_place
+from vastmesh.bake.out_of_core.places import Place, leftovers_place, read_into
 from vastmesh.bake.out_of_core.runner import Done, Runner
 from vastmesh.bake.plan import Plan
 from vastmesh.core.arrays import Array
@@ -48,14 +50,17 @@ class Baked(NamedTuple):
 
 
 def bake_large(
-    mesh: jobs.PlacedMesh, precision: float | None, runner: Runner, advance: Advance
+    mesh: jobs.PlacedMesh, precision: float | None, runner: Runner, out: AssetFile, advance: Advance
 ) -> Baked:
-    return _LargeBake(mesh, runner, advance).run(precision)
+    """Bake a mesh. Its early pages go to `out` as they come."""
+    return _LargeBake(mesh, runner, out, advance).run(precision)
 
 
 class _LargeBake:
-    def __init__(self, mesh: jobs.PlacedMesh, runner: Runner, advance: Advance) -> None:
-        self._mesh, self._runner, self._advance = mesh, runner, advance
+    def __init__(
+        self, mesh: jobs.PlacedMesh, runner: Runner, out: AssetFile, advance: Advance
+    ) -> None:
+        self._mesh, self._runner, self._out, self._advance = mesh, runner, out, advance
         self._count = len(mesh.source)
         self._cell_count = -(-self._count // CHUNK_TRIANGLES)
         firsts = range(0, self._count, CHUNK_TRIANGLES)
@@ -134,9 +139,16 @@ class _LargeBake:
 
         filled = [number for number, rim in enumerate(rims) if rim.result.triangle_count]
         report = self._reporter(_CELLS, len(filled))
-        done = run(self._name("round0"), jobs.bake_cell, jobs.Chunk, map(arguments, filled), report)
+        name, work = self._name("round0"), map(arguments, filled)
+        done = run(name, jobs.bake_cell, jobs.Chunk, work, report, self._append_early)
         self._runner.discard(slabs)
         return done
+
+    def _append_early(self, done: Done[jobs.Chunk]) -> None:
+        offset, size_bytes = early_frames(done.result.groups)
+        frames = np.empty(size_bytes, np.uint8)
+        read_into(done.place, offset, frames)
+        self._out.append_early(done.result.groups, frames)
 
     def _next_round(
         self, grid: Grid, earlier: list[Done[jobs.Chunk]], number: int, stalled: bool
