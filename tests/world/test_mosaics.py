@@ -26,10 +26,11 @@ from support.maps import (
 )
 
 import vastmesh as vm
-from vastmesh.world.rasters import sketch
+from vastmesh.world.rasters import open_files, sketch
 from vastmesh.world.rasters.files import FileRaster, open_rasters
 from vastmesh.world.rasters.grid import Window
 from vastmesh.world.rasters.mosaic import Mosaic
+from vastmesh.world.rasters.raster import ArrayRaster
 from vastmesh.world.terrain import gridding, terrain
 from vastmesh.world.terrain.heights import StreamedHeights
 from vastmesh.world.terrain.lod import store, survey
@@ -489,3 +490,13 @@ def test_a_sketch_decodes_no_more_than_it_may(tmp_path, monkeypatch, has_overvie
     x, y = mosaic.rasters[0].grid.to_pixels(*rough.grid.to_map(columns, rows))
     rise_of_a_pixel = 3 * rough.grid.cell[0] / 10
     assert np.nanmax(abs(rough.samples[0] - y - 2 * x)) <= rise_of_a_pixel / 2
+
+
+def test_small_reads_share_an_open_file_until_it_holds_too_much(tmp_path, monkeypatch):
+    (raster,) = open_rasters([write_raster(tmp_path / "a.tif", NOISE, TEN_METRES)])
+    opened, real_open = [], rasterio.open
+    monkeypatch.setattr(rasterio, "open", lambda path: opened.append(real_open(path)) or opened[-1])
+    monkeypatch.setattr(open_files, "_MAX_FILE_BYTES", 8 * NOISE.nbytes)
+    for _ in range(8):
+        np.testing.assert_array_equal(ArrayRaster.holding(raster).samples[0], NOISE)
+    assert 1 < len(opened) <= 3 and all(file.closed for file in opened[:-1])

@@ -9,6 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -18,8 +19,11 @@ _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 
 _WORKER = "vastmesh-worker"
-_MAX_THREADS = 16
-"""One that measures a terrain holds about 20 MiB."""
+_MAX_THREADS = 12
+"""One that measures a terrain holds about 25 MiB, and the GIL for a twelfth of its time."""
+_TURNS = 3
+
+_turn = threading.local()
 
 
 @cache
@@ -28,8 +32,32 @@ def shared_threads(name: str, count: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, name)
 
 
+@cache
+def _turns() -> threading.Semaphore:
+    return threading.Semaphore(_TURNS)
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=shared_threads.cache_clear)
+    os.register_at_fork(after_in_child=_turns.cache_clear)
+
+
+@contextmanager
+def taking_turns() -> Iterator[None]:
+    """Let only a few threads in. More would keep the GIL busy, and double a frame's time."""
+    turns = _turns()
+    turns.acquire()
+    _turn.held = turns
+    try:
+        yield
+    finally:
+        leave_turn()
+
+
+def leave_turn() -> None:
+    """Give up this thread's turn, if it has one, before it waits for a network."""
+    if turns := vars(_turn).pop("held", None):
+        turns.release()
 
 
 def parallel_map(

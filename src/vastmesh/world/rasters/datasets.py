@@ -1,6 +1,7 @@
 """Opening a path or a URL with rasterio, and knowing whether it has changed."""
 
 import hashlib
+import math
 import os
 import threading
 import time
@@ -19,8 +20,9 @@ from vastmesh.core.files import PathLike
 from vastmesh.core.sizes import MIB
 from vastmesh.core.stamps import Stamp, stamps
 from vastmesh.world.caching import measured_once
+from vastmesh.world.rasters.open_files import borrowed
 from vastmesh.world.rasters.remote import Remote
-from vastmesh.world.threads import shared_threads
+from vastmesh.world.threads import leave_turn, shared_threads
 
 _Result = TypeVar("_Result")
 
@@ -54,7 +56,7 @@ def options_for(address: PathLike, storage_options: StorageOptions) -> Mapping[s
 
 
 class Dataset:
-    """A raster's file. Each use opens it anew, since GDAL frees its blocks only when it closes.
+    """A raster's file. Any thread may use it.
 
     Attributes:
         name: Its path, or its URL without a password or a query.
@@ -71,6 +73,7 @@ class Dataset:
         self._remote = Remote(location) if is_url(self._path) else None
         self._has_remote_parts = self._remote is not None
         self._stamps: list[Stamp] = []
+        self._token = object()
         self.files: list[Path] = []
         self.cache_key: object = None
         if self._remote:
@@ -107,13 +110,27 @@ class Dataset:
                 return text
         return None
 
-    def use(self, work: Callable[[Any], _Result], path: str | None = None) -> _Result:
+    def use(
+        self,
+        work: Callable[[Any], _Result],
+        path: str | None = None,
+        decoded_bytes: float = math.inf,
+    ) -> _Result:
         """Return what `work` makes of the open dataset. A failure on a network is tried again."""
+        if self._has_remote_parts:
+            leave_turn()
         for attempt in range(_RETRIES + 1 if self._has_remote_parts else 1):
             if attempt:
                 time.sleep(_FIRST_PAUSE_S * 2**attempt)
                 self._forget_replies()
             try:
+                if not (path or self._has_remote_parts):
+                    opening = partial(self._rasterio.open, self._path)
+                    with (
+                        self._rasterio.Env(),
+                        borrowed(self._token, opening, decoded_bytes) as file,
+                    ):
+                        return work(file)
                 return self._opened(work, path or self._path, {})
             except (self._rasterio.errors.RasterioError, OSError) as error:
                 reason = str(error.__cause__ or error)

@@ -1,5 +1,6 @@
 """Rasters in any file that GDAL reads."""
 
+import math
 import os
 import threading
 import warnings
@@ -114,8 +115,16 @@ class FileRaster(Raster):
         )
 
     def read(self, pieces: Sequence[Piece], *, average: bool) -> None:
+        read = partial(self._read, pieces, average and self.palette is None)
         with self._quiet():
-            self.dataset.use(partial(self._read, pieces, average and self.palette is None))
+            self.dataset.use(read, None, max(map(self._decoded_bytes, pieces)))
+
+    def _decoded_bytes(self, piece: Piece) -> float:
+        """Return about the size of the blocks that a piece touches."""
+        reduced = self.stored_factor(piece.window.shape[0] // piece.target.shape[1])
+        sides = zip(piece.window.shape, self.block_shape, strict=True)
+        pixel_bytes = len(self.bands) * np.dtype(self.bands[0].dtype).itemsize
+        return math.prod(side / reduced + block for side, block in sides) * pixel_bytes
 
     def _read(self, pieces: Sequence[Piece], average: bool, file: Any) -> None:
         from rasterio.enums import Resampling

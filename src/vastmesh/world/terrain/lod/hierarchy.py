@@ -5,6 +5,7 @@ apex, are one group, and the two patches are what simplifying that group would g
 """
 
 import math
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from vastmesh.world.rasters.grid import Shape
 from vastmesh.world.terrain.lod.clusters import Quantizer
 from vastmesh.world.terrain.lod.measuring import Patches
 from vastmesh.world.terrain.lod.patches import LEGS, lattice_step
+from vastmesh.world.threads import shared_threads
 
 _EXACT_COORDINATE = 2**24  # in float32
 _LEAST_CELL_STEPS = 256
@@ -81,9 +83,14 @@ def build_hierarchy(
 ) -> Hierarchy:
     """Group the patches of each level, finest first. It empties `levels`, to free them early."""
     parts: list[_Level] = []
+    pending = []
     while levels:
         finer = parts[-1] if parts else None
-        parts.append(_group_level(levels.pop(0), len(parts), segments, finer, shape, quantizer))
+        part, boxed = _group_level(levels.pop(0), len(parts), segments, finer, shape, quantizer)
+        parts.append(part)
+        pending.append(boxed)
+    for boxed in pending:
+        boxed.result()
     parts[-1].errors[:] = ROOT_ERROR
     meshes["triangle_count"] = parts[0].links["triangle_count"].sum(dtype=np.int64)
     parts.reverse()
@@ -111,27 +118,36 @@ def _group_level(
     finer: _Level | None,
     shape: Shape,
     quantizer: Quantizer,
-) -> _Level:
-    """Return a level with links into the finer level alone, and give that one its errors."""
+) -> tuple[_Level, Future[None]]:
+    """Return a level with links into the finer level alone, and give that one its errors.
+
+    Its boxes are set on a thread.
+    """
+    threads = shared_threads("vastmesh-boxes", 1)
     legs = (LEGS[level % 2] * segments * lattice_step(level)).astype(np.int32)
     refined_by = np.full(len(patches.apexes), NONE)
     if finer is not None:
         keys = _keys(finer.apexes)
         by_key = np.argsort(keys)
-        base_middles = patches.apexes + (legs + np.roll(legs, -1, 0))[patches.directions] // 2
+        base_middles = patches.apexes + ((legs + np.roll(legs, -1, 0)) // 2).take(
+            patches.directions, 0
+        )
         refined_by = by_key.take(np.searchsorted(keys[by_key], _keys(base_middles)), mode="clip")
         # A patch may only share a square with a neighbour's ground; then no group refines it.
         is_refined = keys[refined_by] == _keys(base_middles)
-        patches, refined_by = patches.take(is_refined), refined_by[is_refined]
+        if not is_refined.all():
+            patches, refined_by = patches.take(np.flatnonzero(is_refined)), refined_by[is_refined]
         rounded = patches.errors.astype(np.float64) * quantizer.scale + 1
         np.maximum.at(finer.errors, refined_by, rounded)
 
-    order = np.argsort(curve_places(patches.apexes // abs(legs).max()) << 2 | patches.directions)
+    order = np.argsort(_z_order(patches.apexes // abs(legs).max()) << 2 | patches.directions)
     patches = patches.take(order)
     firsts = np.flatnonzero(np.diff(_keys(patches.apexes), prepend=-1))
     groups = np.zeros(len(firsts), GROUP)
     groups["level"], groups["link_count"] = level, np.diff(firsts, append=len(order))
-    set_boxes(groups, *_boxes(patches, firsts, legs, shape, quantizer))
+    boxed = threads.submit(
+        lambda: set_boxes(groups, *_boxes(patches, firsts, legs, shape, quantizer))
+    )
 
     links = np.zeros(len(order), LINK)
     links["refined_by"] = refined_by[order]
@@ -139,10 +155,19 @@ def _group_level(
         patches.triangle_counts,
         patches.cluster_counts,
     )
-    owners = firsts.repeat(groups["link_count"])
-    links["first_cluster"] = starts_within(links["cluster_count"], owners)
+    starts = starts_of(patches.cluster_counts)
+    links["first_cluster"] = starts - starts[firsts].repeat(groups["link_count"])
     directions = np.bitwise_or.reduceat(np.uint8(1) << patches.directions, firsts)
-    return _Level(groups, links, patches.apexes[firsts], directions, np.zeros(len(groups)))
+    return _Level(groups, links, patches.apexes[firsts], directions, np.zeros(len(groups))), boxed
+
+
+def _z_order(points: Array) -> Array:
+    """Like `curve_places`, by a table of each axis, which is several times as fast."""
+    steps = np.arange(int(points.max()) + 1)
+    table = curve_places(np.column_stack([steps, 0 * steps]))
+    x, y = (table.take(each - each.min()) for each in points.T)
+    places: Array = x | y << 1
+    return places
 
 
 def _keys(points: Array) -> Array:
@@ -157,7 +182,8 @@ def _boxes(
     corners = np.array([0 * legs, legs, np.roll(legs, -1, 0)])
     ends = []
     for side, pick in enumerate((np.minimum, np.maximum)):
-        cells = pick.reduceat(patches.apexes + pick.reduce(corners)[patches.directions], firsts)
+        offsets = pick.reduce(corners).take(patches.directions, axis=0)
+        cells = patches.apexes[firsts] + pick.reduceat(offsets, firsts)
         x, y = np.minimum(cells, (shape[1] - 1, shape[0] - 1)).T.astype(np.float64)
         heights = pick.reduceat(patches.z_ranges[:, side], firsts).astype(np.float64)
         z = (np.floor, np.ceil)[side](heights * quantizer.scale + quantizer.offset)

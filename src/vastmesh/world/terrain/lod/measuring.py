@@ -35,8 +35,11 @@ class Patches(NamedTuple):
     triangle_counts: Array
     cluster_counts: Array
 
-    def take(self, rows: Array | slice) -> "Patches":
-        return Patches(*(column[rows] for column in self))
+    def take(self, rows: Array) -> "Patches":
+        return Patches(*(column.take(rows, axis=0) for column in self))
+
+    def first(self, count: int) -> "Patches":
+        return Patches(*(column[:count] for column in self))
 
 
 def room_for_patches(
@@ -76,7 +79,7 @@ def measure_level(
     corners = (top // leg, -(-bottom // leg), left // leg, -(-right // leg))
     patches = room_for_patches(mesh, level, window, field.samples.dtype)
     count = _measure_patches(field, mesh, level, corners, squares, errors, cell, patches)
-    return patches.take(slice(count))
+    return patches.first(count)
 
 
 @allocating_kernel

@@ -39,6 +39,7 @@ from vastmesh.world.terrain.lod.survey import (
     with_margin,
 )
 from vastmesh.world.terrain.sources import SMALL_SAMPLES
+from vastmesh.world.threads import taking_turns
 
 MAX_SAMPLES_OF_SMALL_PATCHES = 2**27
 """A larger terrain has patches four times as large. Its tables then take a quarter of the memory,
@@ -155,10 +156,10 @@ class TerrainPages(PagedGeometry):
         for index in indices:
             if not 0 <= index < len(self.page_kinds):
                 raise InputError(f"{self.name} has no page {index}")
-        made = iter(self._make_pages([index for index in indices if index < self._first_tile]))
-        return [
-            next(made) if i < self._first_tile else self._textures.read_page(i) for i in indices
-        ]
+        first_tile, read_tile = self._first_tile, self._textures.read_page
+        with taking_turns():
+            made = iter(self._make_pages([index for index in indices if index < first_tile]))
+            return [next(made) if index < first_tile else read_tile(index) for index in indices]
 
     def _make_pages(self, indices: list[int]) -> list[Array]:
         pages, ends = (

@@ -25,8 +25,8 @@ LATTICE_CELLS = 1 << LATTICE_BITS
 """The sparse lattice has a sample this often. A fine patch needs none from farther away."""
 FIRST_COARSE_LEVEL = 2 * LATTICE_BITS
 
-_WINDOW_CELLS = (BLOCK_SAMPLES, 4 * BLOCK_SAMPLES)
-"""Wide, since a file in strips is decoded a whole row at a time."""
+_WINDOW_CELLS = (2 * BLOCK_SAMPLES, 3 * BLOCK_SAMPLES)
+"""Smaller ones would hold the GIL for longer in all, and decode more blocks twice."""
 _MEASURED_LEVELS = range(FIRST_COARSE_LEVEL, 2 * BLOCK_SAMPLES.bit_length() - 1)
 """The coarse levels whose squares fit a window. A larger square's error is its range of heights."""
 
@@ -72,7 +72,7 @@ def survey(heights: Heights, mesh: Tessellation, cell: float, writer: Writer) ->
     levels = [room_for_patches(mesh, level, cells, heights.dtype) for level in range(len(counts))]
     windows = [tile & cells for tile in cells.tiles(*_WINDOW_CELLS)]
     measured = parallel_map(
-        partial(_survey_window, heights, mesh, cell, level_count), windows, tasks_per_thread=4
+        partial(_survey_window, heights, mesh, cell, level_count), windows, tasks_per_thread=3
     )
     parts = (
         overview.writing(writer, cells, heights.dtype, measured)
@@ -91,7 +91,7 @@ def survey(heights: Heights, mesh: Tessellation, cell: float, writer: Writer) ->
                 whole[counts[level] :][: len(piece)] = piece
             counts[level] += len(patches.apexes)
 
-    levels = [patches.take(slice(count)) for patches, count in zip(levels, counts, strict=True)]
+    levels = [patches.first(count) for patches, count in zip(levels, counts, strict=True)]
     by_size = squares_by_size(squares, LATTICE_CELLS, side // mesh.segments)
     field = Field(lattice[0], lattice[1], LATTICE_BITS, 0, 0, cells.right, cells.bottom)
     field = field.filled_from(by_size, lattice[2] if heights.beyond else None, cell)
