@@ -9,7 +9,7 @@ from cachetools import LRUCache, cached
 from vastmesh.core.arrays import Array
 from vastmesh.core.sizes import MIB
 
-BLOCK_CACHE_BYTES = 128 * MIB
+BLOCK_CACHE_BYTES = 64 * MIB
 """For all terrains and imagery together."""
 
 _blocks: LRUCache[Hashable, Array] = LRUCache(BLOCK_CACHE_BYTES, lambda block: block.nbytes)

@@ -4,7 +4,9 @@ Threads are kept between jobs. A new one holds the GIL for milliseconds to set u
 which an interactive frame would have to wait for.
 """
 
+import ctypes
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -58,6 +60,12 @@ def leave_turn() -> None:
     """Give up this thread's turn, if it has one, before it waits for a network."""
     if turns := vars(_turn).pop("held", None):
         turns.release()
+
+
+def return_freed_memory() -> None:
+    """Have glibc give back what threads have freed: 170 MiB after a large terrain's survey."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def parallel_map(

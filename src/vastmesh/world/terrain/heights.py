@@ -98,7 +98,7 @@ class BlockHeights(Heights):
     def scan(self, window: Window) -> Array:
         """Read the window in one piece, and keep its blocks only if all the terrain's fit."""
         samples = self._make(window)
-        if self.shape[0] * self.shape[1] * self.dtype.itemsize <= BLOCK_CACHE_BYTES // 2:
+        if self.shape[0] * self.shape[1] * self.dtype.itemsize <= BLOCK_CACHE_BYTES:
             for block in window.tiles(BLOCK_SAMPLES, BLOCK_SAMPLES):
                 if block & window == block & self._whole:
                     cached_block(

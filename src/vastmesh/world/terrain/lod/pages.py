@@ -1,11 +1,11 @@
 """A terrain as paged geometry, whose pages are made from the heights when they are read."""
 
 import copy
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby
 from typing import Self
 
 import numpy as np
@@ -39,11 +39,14 @@ from vastmesh.world.terrain.lod.survey import (
     with_margin,
 )
 from vastmesh.world.terrain.sources import SMALL_SAMPLES
-from vastmesh.world.threads import taking_turns
+from vastmesh.world.threads import return_freed_memory, taking_turns
 
 MAX_SAMPLES_OF_SMALL_PATCHES = 2**27
 """A larger terrain has patches four times as large. Its tables then take a quarter of the memory,
 and a frame about 1.4 times the triangles."""
+
+_READS_IN_MEMORY = 32
+"""The mapped tables are paged out this often. A renderer reads them whole, but only once."""
 
 _ALL_GROUND = np.empty((0, 0), bool)
 
@@ -77,11 +80,12 @@ class TerrainPages(PagedGeometry):
         self.name, self._heights = name, heights
         cell = self._cell = min(spacing)
         self._stretch = np.array([*spacing, cell]) / cell
-        is_large = heights.shape[0] * heights.shape[1] > MAX_SAMPLES_OF_SMALL_PATCHES
-        mesh = self._mesh = tessellate(32 if is_large else 16)
+        mesh = self._mesh = tessellate(32 if _is_large(heights) else 16)
         key = heights.cache_key and ["terrain pages", heights.cache_key, mesh.segments, cell]
-        arrays = Store(key, partial(_measure, name, heights, mesh, cell))
-        self._tables = arrays.only("groups", "links")
+        self._store = arrays = Store(key, partial(_measure, name, heights, mesh, cell))
+        self._reads = itertools.count()
+        if _is_large(heights):
+            return_freed_memory()
         self._overview = None
         if overview.NAME in arrays:
             self._overview = overview.Overview(arrays[overview.NAME], heights.shape)
@@ -117,7 +121,7 @@ class TerrainPages(PagedGeometry):
         face_pages = np.full(len(self.page_kinds), NONE, np.uint32)
         face_pages[self._first_fine : count] = np.arange(count, self._first_tile)
         self._uv_map = self._planar_uvs(draped)[: 4 * bool(len(self._textures.appearance.textures))]
-        self._catalog = Catalog(
+        self.catalog = Catalog(
             np.zeros((2, 3)),
             hierarchy.meshes,
             placed_once(),
@@ -127,11 +131,6 @@ class TerrainPages(PagedGeometry):
             self._textures.appearance,
         )
 
-    @property
-    def catalog(self) -> Catalog:  # type: ignore[override]
-        """A renderer reads all its tables once. They need not stay in memory afterwards."""
-        return replace(self._catalog, groups=self._tables["groups"], links=self._tables["links"])
-
     def placed(self, matrix: Array, bounds: Array) -> Self:
         """Return these pages under a (3, 4) matrix from east, north and up to the scene."""
         placements = placed_once()
@@ -139,7 +138,7 @@ class TerrainPages(PagedGeometry):
         matrix[:, 3] += matrix[:, :2] @ (-own.left, own.top) * self._cell
         placements["matrix"] = matrix
         placed = copy.copy(self)
-        placed._catalog = replace(self._catalog, placements=placements, bounds=bounds)
+        placed.catalog = replace(self.catalog, placements=placements, bounds=bounds)
         return placed
 
     def parent_pages(self, index: int) -> Sequence[int]:
@@ -157,6 +156,8 @@ class TerrainPages(PagedGeometry):
             if not 0 <= index < len(self.page_kinds):
                 raise InputError(f"{self.name} has no page {index}")
         first_tile, read_tile = self._first_tile, self._textures.read_page
+        if next(self._reads) % _READS_IN_MEMORY == 1:
+            self._store.page_out()
         with taking_turns():
             made = iter(self._make_pages([index for index in indices if index < first_tile]))
             return [next(made) if index < first_tile else read_tile(index) for index in indices]
@@ -178,9 +179,9 @@ class TerrainPages(PagedGeometry):
                 [(*group, *place) for group, _ in groups], self._mesh.segments
             )
         fields = ((self._field_around(groups), groups) for groups in wanted)
-        for _, run in groupby(fields, lambda each: tuple(map(id, each[0]))):
+        for _, run in itertools.groupby(fields, lambda each: tuple(map(id, each[0]))):
             sources, rows = zip(*run, strict=True)
-            (field, has_ground), table = sources[0], np.array([*chain(*rows)], np.int64)
+            (field, has_ground), table = sources[0], np.array([*itertools.chain(*rows)], np.int64)
             field, has_ground, own = field.frozen(), read_only(has_ground), self._heights.own
             write_groups(field, self._mesh, has_ground, self._quantizer, own, table, pages, ends)
         return [page[:end] for page, end in zip(pages.view(np.uint32), ends.tolist(), strict=True)]
@@ -244,6 +245,10 @@ class TerrainPages(PagedGeometry):
         return np.array([*scale, *center / last], np.float32).view(np.int32)
 
 
+def _is_large(heights: Heights) -> bool:
+    return math.prod(heights.shape) > MAX_SAMPLES_OF_SMALL_PATCHES
+
+
 def _cells_around(groups: list[_Group], segments: int) -> Window:
     levels, columns, rows, *_ = zip(*groups, strict=True)
     apexes = Window(min(rows), max(rows), min(columns), max(columns))
@@ -266,6 +271,8 @@ def _measure(
     name: str, heights: Heights, mesh: Tessellation, cell: float, writer: Writer
 ) -> dict[str, Array]:
     levels, lattice, has_ground, height_range = survey(heights, mesh, cell, writer)
+    if _is_large(heights):
+        return_freed_memory()
     if height_range[0] == np.inf:
         raise InputError(f"{name} is empty: every sample is a hole")
     if not len(levels[0].apexes):

@@ -1,7 +1,6 @@
 """A terrain's measurements in the cache. The large ones lie in one file, which is mapped."""
 
 import mmap
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -54,7 +53,7 @@ class Store:
 
     def __init__(self, key: object, measure: Callable[[Writer], dict[str, Array]]) -> None:
         path = file_beside(key)
-        self._file: BinaryIO | None = None
+        self._content: mmap.mmap | None = None
         self._arrays = measured_once(key, lambda: self._measured(path, measure))
         if "size_bytes" in self._arrays and not self._open(path):
             self._arrays = self._measured(path, measure)
@@ -62,19 +61,17 @@ class Store:
     def __contains__(self, name: str) -> bool:
         return name in self._arrays
 
-    def only(self, *names: str) -> "Store | dict[str, Array]":
-        """Return what gives these arrays. Unless one is mapped, it does not keep the file open."""
-        is_mapped = any(name + _PLACE in self._arrays for name in names)
-        return self if is_mapped else {name: self[name] for name in names}
-
     def __getitem__(self, name: str) -> Array:
-        """Each call maps anew, so what was read of an array leaves memory when it is dropped."""
         array = self._arrays[name]
-        if self._file is None or name + _PLACE not in self._arrays:
+        if self._content is None or name + _PLACE not in self._arrays:
             return array
         offset, *shape = self._arrays[name + _PLACE].tolist()
-        content = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-        return np.ndarray(shape, array.dtype, content, offset)
+        return np.ndarray(shape, array.dtype, self._content, offset)
+
+    def page_out(self) -> None:
+        """Take what has been read of the file out of the process's memory. It can be read again."""
+        if self._content is not None and hasattr(mmap, "MADV_DONTNEED"):
+            self._content.madvise(mmap.MADV_DONTNEED)
 
     def _measured(
         self, path: Path | None, measure: Callable[[Writer], dict[str, Array]]
@@ -89,12 +86,11 @@ class Store:
         return self._arrays if writer.is_open and self._open(path) else arrays
 
     def _open(self, path: Path | None) -> bool:
-        """Keep the file open, since the cache may drop it."""
-        with suppress(OSError):
-            if self._file is None and path and path.stat().st_size == self._arrays["size_bytes"]:
-                self._file = path.open("rb")
-                weakref.finalize(self, self._file.close)
-        return self._file is not None
+        with suppress(OSError, ValueError):
+            if path and path.stat().st_size == self._arrays["size_bytes"]:
+                with path.open("rb") as file:
+                    self._content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return self._content is not None
 
 
 @contextmanager
