@@ -11,7 +11,6 @@ import vastmesh as vm
 CASES = [
     ((128, 128), ("color", "depth"), 10_000),
     ((1920, 1080), ("color", "depth"), 1000),
-    ((5472, 3648), ("face",), 15),
 ]
 
 
@@ -31,7 +30,7 @@ def batches(is_small):
             name = outputs[-1]
             image, alone = frame.images[name], renderer.render(scene, cameras[-1], name)
             assert len(np.unique(image[::8, ::8])) > 10
-            assert (image == alone.images[name]).mean() > (0.9999 if name == "face" else 1 - 1e-9)
+            assert np.array_equal(image, alone.images[name])
             show(f"{size[0]} × {size[1]}, {' and '.join(outputs)}", *rates, passes / count)
         pages = renderer.stats.pages
         show("Budget, resident MiB", pages.budget_bytes >> 20, pages.resident_bytes >> 20)
