@@ -33,6 +33,8 @@ class Profile(NamedTuple):
     resolve_columns: int = 8
     run_pixels: int = 1
     """That one thread shades."""
+    stripes: int = 1
+    """lavapipe gives a core one range of workgroups, so `resolve` deals rows to so many in turn."""
     prefers_uniforms: bool = False
     """Views, and draws if there are few, are bound as uniforms."""
     node_steps: int = 3
@@ -73,6 +75,7 @@ _CPU = _INTEGRATED._replace(
     few_tiles=128,
     resolve_columns=1,
     run_pixels=128,
+    stripes=8,
     prefers_uniforms=True,
     node_steps=1 << 30,
     limits_loops=True,

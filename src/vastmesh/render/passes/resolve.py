@@ -39,7 +39,7 @@ def dispatch(
     }
     groups = (
         -(-size[0] // (profile.resolve_columns * profile.run_pixels)),
-        -(-size[1] // 8),
+        -(-size[1] // (8 * profile.stripes)) * profile.stripes,
         view_count,
     )
     return Dispatch("resolve", "resolve", "resolve", groups, constants=constants)

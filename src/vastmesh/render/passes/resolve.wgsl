@@ -204,9 +204,15 @@ fn shade_run(view: u32, first: vec2u, found: Spans) {
 }
 
 @compute @workgroup_size(8u * RESOLVE_COLUMNS)
-fn resolve(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn resolve(
+    @builtin(workgroup_id) group: vec3u,
+    @builtin(num_workgroups) groups: vec3u,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    let stripe_bands = groups.y / STRIPES;
+    let band = select(group.y, group.y % stripe_bands * STRIPES + group.y / stripe_bands, STRIPES > 1u);
     let column = group.x * RESOLVE_COLUMNS + thread % RESOLVE_COLUMNS;
-    let first = vec2u(column * RUN_PIXELS, group.y * 8u + thread / RESOLVE_COLUMNS);
+    let first = vec2u(column * RUN_PIXELS, band * 8u + thread / RESOLVE_COLUMNS);
     if any(first >= frame.size) {
         return;
     }
