@@ -19,8 +19,8 @@ class Profile(NamedTuple):
     select_items: int = 1
     """Of a work list, for each thread that selects clusters."""
     raster_threads: int = 128
-    piece_threads: int = 32
-    """That draw a cluster: one SIMD group."""
+    piece_threads: int = 16
+    """That draw a cluster. Two clusters in a SIMD group share the cost of starting."""
     sieves: bool = True
     """Tiny clusters' triangles go through `sieve.wgsl` first."""
     cut_threads: int = 64
