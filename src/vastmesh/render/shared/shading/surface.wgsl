@@ -63,9 +63,7 @@ fn facet_of(piece: Piece, triangle: u32) -> Facet {
     let tint = vec3f(unpack2x16float((*draw).tint_fade.x), unpack2x16float((*draw).tint_fade.y).x);
     facet.material.base_color *= tint;
     facet.normal = unit(turn * face, vec3f(0.0));
-    let normals = turn * normals_of(piece, v, face);
-    let largest = largest_of(normals);
-    facet.normals = normals * (1.0 / max(max(largest.x, largest.y), max(largest.z, 1e-37)));
+    facet.normals = turn * normals_of(piece, v, face);
     if (facet.material.flags & MATERIAL_FLAT) != 0u {
         facet.normals = mat3x3f(facet.normal, facet.normal, facet.normal);
     }
@@ -140,7 +138,7 @@ fn surface_at(facet: Facet, view: u32, pixel: vec2i, to_eye: vec3f) -> Surface {
     var surface: Surface;
     let face_normal = select(facet.normal, to_eye, all(facet.normal == vec3f(0.0)));
     surface.face_normal = faceForward(face_normal, -to_eye, face_normal);
-    let normal = renormalised(facet.normals * weights, face_normal);
+    let normal = unit(facet.normals * weights, face_normal);
     // The eye has a say too, since a sliver of a coarse cut may stand at any angle to the surface.
     surface.normal = faceForward(normal, -surface.face_normal - to_eye, normal);
 
