@@ -21,6 +21,8 @@ if __name__ == "__main__":
         axes.plot(*series(pattern), "o-", color=color, label=f"vastmesh, {layout}: into NumPy")
         axes.plot(*series(pattern, 1), ".--", color=color, label=f"vastmesh, {layout}: on the GPU")
     for peer, color in (("moderngl", "C1"), ("pygfx", "C3")):
+        if f": {peer}" not in report:
+            continue
         single = re.search(rf"^One mesh of a million triangles: {peer} +([\d.]+)", report, re.M)
         counts, times = series(rf"Wall of ([\d,]+): {peer}")
         axes.plot(
