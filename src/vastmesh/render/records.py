@@ -48,7 +48,7 @@ class Queue(IntEnum):
 
     VISIBLE = 0  # (draw, cluster); first, so that its indices fit the visibility buffer
     LARGE = 2  # (triangle, -)
-    TILES = 4  # (triangle, which of its tiles)
+    TILES = 4  # (triangle, first pixel)
     CLUSTERS = 6  # (draw, cluster)
     NODES = 8  # (draw, node), one for each layer of the tree
     INSTANCES = NODES + 2 * MAX_LAYERS  # (block, slot)

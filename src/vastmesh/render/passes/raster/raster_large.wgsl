@@ -40,13 +40,12 @@ fn raster_large(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_i
     let rect = bounds_of(triangle.flags, triangle.corners, triangle.radius, triangle.view);
     let tiles = vec2u((rect.high - rect.low) / TILE_SIDE + 1);
     for (var i = thread % CUT_THREADS; i < tiles.x * tiles.y; i += CUT_THREADS) {
-        let tile = vec2u(i % tiles.x, i / tiles.x);
-        let low = rect.low + TILE_SIDE * vec2i(tile);
+        let low = rect.low + TILE_SIDE * vec2i(vec2u(i % tiles.x, i / tiles.x));
         let rays = rays_of_tile(triangle.view, low, min(low + TILE_SIDE - 1, rect.high));
         var is_touched: bool;
 #choose ELEMENTS is_$(triangle.flags) is_touched = $_may_touch(triangle.corners, rays);
         if is_touched {
-            put_tile(reserve(QUEUE_TILES + step.phase, 1u), triangle.id, tile);
+            put_tile(reserve(QUEUE_TILES + step.phase, 1u), triangle.id, u32(low.x | (low.y << 16u)));
         }
     }
 }

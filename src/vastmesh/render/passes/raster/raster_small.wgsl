@@ -34,7 +34,7 @@ fn pass_on(first_id: u32, stride: u32) {
     }
     var index = reserve(QUEUE_TILES + step.phase, countOneBits(left_over.x));
     for (var turns = left_over.x; turns != 0u; turns &= turns - 1u) {
-        put_tile(index, first_id + stride * firstTrailingBit(turns), vec2u(0u));
+        put_tile(index, first_id + stride * firstTrailingBit(turns), NONE);
         index++;
     }
     let queue = QUEUE_LARGE + step.phase;

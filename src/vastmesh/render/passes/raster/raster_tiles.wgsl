@@ -15,13 +15,16 @@ fn raster_tiles(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_i
     let item = item_at(queue, index);
     let triangle = triangle_named(item.x);
     let rect = bounds_of(triangle.flags, triangle.corners, triangle.radius, triangle.view);
-    let low = rect.low + TILE_SIDE * vec2i(vec2u(item.y & 0xffffu, item.y >> 16u));
-    let last = in_lines(min(rect.high - low, vec2i(TILE_SIDE - 1)));
+    // Each kernel may round `rect` its own way, so nothing here relies on another's.
+    let is_whole = item.y == NONE;
+    let low = select(vec2i(vec2u(item.y & 0xffffu, item.y >> 16u)), rect.low, is_whole);
+    let last = in_lines(select(min(rect.high, low + TILE_SIDE - 1), rect.high, is_whole) - low);
     let crossings = crossings_of(triangle.corners, ray_at(triangle.view, low));
     for (var line = i32(thread % sharing); line <= last.y; line += i32(sharing)) {
         let span = select(span_of(crossings, line, last.x), vec2i(0, last.x), LENS);
-        if span.x <= span.y {
-            draw_rect(triangle, Rect(low + in_lines(vec2i(span.x, line)), low + in_lines(vec2i(span.y, line))));
+        for (var start = span.x; start <= span.y; start += SMALL_PIXELS) {
+            let end = min(start + SMALL_PIXELS - 1, span.y);
+            draw_rect(triangle, Rect(low + in_lines(vec2i(start, line)), low + in_lines(vec2i(end, line))));
         }
     }
 }
